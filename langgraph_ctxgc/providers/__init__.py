@@ -1,0 +1,1 @@
+"""What model providers require of a history. Nothing here imports a provider's package or changes a message."""

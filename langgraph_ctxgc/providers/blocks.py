@@ -1,0 +1,155 @@
+"""Reads and replaces the text of a message, whichever block format it has."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from langchain_core.messages import AIMessage, BaseMessage
+
+from langgraph_ctxgc.providers.kinds import (
+    MARKER_KEYS,
+    Block,
+    Kind,
+    Message,
+    blocks_of,
+    field_of,
+    kind_of,
+    native,
+    plain_document,
+    type_of,
+    without,
+)
+from langgraph_ctxgc.providers.media import block_tokens
+
+CUSTOM_OUTPUT = "custom_tool_call_output"
+
+_TEXT_KEYS = ("text", "refusal", "output", "json")
+_SEALED_KEYS = {"signature", "encrypted_content", "redacted_content", "data"}
+_UNBILLED_KEYS = {"type", "id", "tool_use_id", "tool_call_id", "status", "base64", *MARKER_KEYS}
+
+
+def text_of(message: BaseMessage) -> str:
+    """All text that the content sends, blocks joined by a newline: no base64, calls or reasoning."""
+    if isinstance(message.content, str):
+        return "" if _is_screenshot(message) else message.content
+    return "\n".join(filter(None, (_text(block) for block in blocks_of(message) if _kind(message, block) == "text")))
+
+
+def hidden_text_of(message: BaseMessage) -> str:
+    """Other text that is billed as input: reasoning and the blocks of server-side tools. For counting only."""
+    if not isinstance(message, AIMessage):
+        return ""
+    hidden: list[Any] = [block for block in blocks_of(message) if kind_of(block) in ("reasoning", "other")]
+    hidden += [message.additional_kwargs.get(key) for key in ("reasoning_content", "reasoning")]
+    return "\n".join(_strings(hidden))
+
+
+def media_tokens(message: BaseMessage) -> int:
+    """A cautious cost of the images, files and recordings in a message."""
+    if isinstance(message.content, str):
+        return block_tokens({"type": "image", "url": message.content}) if _is_screenshot(message) else 0
+    blocks = blocks_of(message)
+    return sum(block_tokens(block) for block in blocks if isinstance(block, dict) and kind_of(block) == "media")
+
+
+def takes_text(message: BaseMessage) -> bool:
+    """False for results that may hold no text: OpenAI's screenshots and Anthropic's references to found tools."""
+    if _is_screenshot(message):
+        return False
+    return all(type_of(block) not in ("tool_reference", "computer_call_output") for block in blocks_of(message))
+
+
+def with_text(message: Message, text: str, *, keep_media: bool) -> Message:
+    """The message with `text` in place of all its text. Cache markers, calls and reasoning stay."""
+    if not takes_text(message):
+        return message
+    if isinstance(message.content, str):
+        return message.model_copy(update={"content": text})
+    content: list[Block] = []
+    replaced: list[Block] = []
+    place = None
+    for block in blocks_of(message):
+        kind = _kind(message, block)
+        if kind == "text" or (kind == "media" and not keep_media):
+            replaced.append(block)
+        else:
+            content.append(block)
+        if place is None and (replaced or kind in ("call", "marker")):
+            place = len(content) - (not replaced)
+    new = _text_block(text, replaced)
+    if not content and new.keys() == {"type", "text"}:
+        return message.model_copy(update={"content": text})
+    if text or not content:
+        content.insert(len(content) if place is None else place, new)
+    return message.model_copy(update={"content": content})
+
+
+def with_suffix(message: Message, text: str) -> Message:
+    """The message with `text` added as its last paragraph."""
+    if not text or not takes_text(message):
+        return message
+    blocks = blocks_of(message)
+    if isinstance(message.content, str) or any(type_of(block) == CUSTOM_OUTPUT for block in blocks):
+        return with_text(message, "\n\n".join(filter(None, (text_of(message), text))), keep_media=True)
+    return message.model_copy(update={"content": [*blocks, {"type": "text", "text": text}]})
+
+
+def is_blank(message: BaseMessage) -> bool:
+    """Whether the content holds nothing but white space, reasoning and cache markers."""
+    if isinstance(message.content, str):
+        return not message.content or message.content.isspace()
+    for block in blocks_of(message):
+        kind = kind_of(block)
+        if kind not in ("reasoning", "marker") and (kind != "text" or _text(block).strip()):
+            return False
+    return True
+
+
+def _kind(message: BaseMessage, block: Block) -> Kind:
+    """Only a model writes reasoning, calls and server-side blocks. Anyone else's unknown blocks are data."""
+    kind = kind_of(block)
+    return kind if isinstance(message, AIMessage) or kind in ("media", "marker") else "text"
+
+
+def _is_screenshot(message: BaseMessage) -> bool:
+    return message.additional_kwargs.get("type") == "computer_call_output"
+
+
+def _text(block: Block) -> str:
+    value: Any = block
+    if isinstance(block, dict) and kind_of(block) == "text":
+        inner = native(block)
+        value = plain_document(block) or next((inner[key] for key in _TEXT_KEYS if inner.get(key) is not None), "")
+    if isinstance(value, str):
+        return value
+    try:
+        return json.dumps(value, ensure_ascii=False, default=str)
+    except (RecursionError, TypeError):
+        return "\n".join(_strings(value))
+
+
+def _text_block(text: str, replaced: list[Block]) -> dict[str, Any]:
+    """One block to stand for those replaced, with what the provider needs of them."""
+    if any(type_of(block) == CUSTOM_OUTPUT for block in replaced):
+        return {"type": CUSTOM_OUTPUT, "output": text}
+    first = next((block for block in replaced if isinstance(block, dict) and block.get("type") == "text"), {})
+    # Citations point into the old text. An id ties an OpenAI message to its reasoning.
+    new = {**without(first, "citations", "annotations"), "type": "text", "text": text}
+    for key in MARKER_KEYS:
+        for block in replaced:
+            if marker := field_of(block, key):
+                new[key] = marker
+    return new
+
+
+def _strings(value: Any) -> Iterator[str]:
+    pending: list[tuple[object, Any]] = [("", value)]
+    while pending:
+        key, item = pending.pop()
+        if isinstance(item, dict):
+            pending += reversed([(name, inner) for name, inner in item.items() if name not in _UNBILLED_KEYS])
+        elif isinstance(item, list):
+            pending += [(key, inner) for inner in reversed(item)]
+        elif isinstance(item, str) and item:
+            # Sealed text is billed as the prose inside it, which has about a quarter of the tokens of its base64.
+            yield item[: len(item) // 4] if key in _SEALED_KEYS else item

@@ -1,0 +1,180 @@
+"""Recognises a provider, and says how its cache is priced and what it does with reasoning."""
+
+import math
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import Any, Literal
+
+from langchain_core.messages import AIMessage
+
+from langgraph_ctxgc.errors import SettingsError
+from langgraph_ctxgc.providers.models import BoundModel, models_in
+
+
+@dataclass(frozen=True)
+class Cache:
+    """The terms of a prompt cache. Prices are multiples of the price of uncached input."""
+
+    read: float
+    """The price of a token found in the cache."""
+    write: float
+    """The price of a token that is sent for the first time."""
+    ttl: float
+    """Seconds without a request after which the cache is cold."""
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            if isinstance(value, bool) or not isinstance(value, int | float) or not value >= 0:
+                raise SettingsError(f"Cache {name} is {value!r}. Give a number that is not negative.")
+        if not 0 < self.read <= self.write < math.inf:
+            raise SettingsError(
+                f"Cache has read={self.read} and write={self.write}. Give both as multiples of the uncached price, "
+                "with 0 < read <= write, as in Cache(read=0.1, write=1.25, ttl=300)."
+            )
+
+    @classmethod
+    def preset(cls, name: str) -> "Cache":
+        """The terms of a provider, of a "provider:model", or of "anthropic-1h", "openai-12h" or "none"."""
+        if isinstance(name, str) and name in _PRESETS:
+            return _PRESETS[name]
+        try:
+            return provider_named(name).cache
+        except SettingsError:
+            known = ", ".join([*_PROVIDERS, *_PRESETS])
+            raise SettingsError(f'There is no cache preset {name!r}. Use "provider:model" or one of {known}.') from None
+
+
+@dataclass(frozen=True)
+class Provider:
+    """What the collector has to know about whoever receives the prompt."""
+
+    name: str
+    cache: Cache
+    reasoning: Literal["keep", "bound"] = "keep"
+    """Bound reasoning is signed over all that precedes it, so after an edit it must be stripped for good."""
+    prefers_turn_commit: bool = False
+    """An edit inside a tool loop costs the model its reasoning, so commits should wait for a user message."""
+
+
+GENERIC = Provider("generic", Cache(read=0.1, write=1.25, ttl=300))
+
+# Each entry describes the provider's current models; `_recognise` corrects it for a named model.
+_PROVIDERS = {
+    provider.name: provider
+    for provider in (
+        Provider("anthropic", GENERIC.cache, "bound", prefers_turn_commit=True),
+        Provider("bedrock", GENERIC.cache, "bound", prefers_turn_commit=True),
+        Provider("openai", Cache(read=0.1, write=1.25, ttl=1800), prefers_turn_commit=True),
+        Provider("gemini", Cache(read=0.1, write=1, ttl=300), prefers_turn_commit=True),
+        Provider("deepseek", Cache(read=0.1, write=1, ttl=7200)),
+        Provider("openai-compatible", Cache(read=0.1, write=1, ttl=600)),
+        GENERIC,
+    )
+}
+_PRESETS = {
+    "anthropic-1h": Cache(read=0.1, write=2, ttl=3600),
+    "openai-12h": Cache(read=0.1, write=2.5, ttl=43_200),
+    "none": Cache(read=1, write=1, ttl=0),
+}
+# The names that `init_chat_model` uses for the same providers.
+_ALIASES = {
+    "anthropic_bedrock": "bedrock",
+    "azure_openai": "openai",
+    "bedrock_converse": "bedrock",
+    "google_anthropic_vertex": "anthropic",
+    "google_genai": "gemini",
+    "google_vertexai": "gemini",
+    "ollama": "openai-compatible",
+}
+_VERSION = re.compile(r"(?:claude|gpt|gemini)-(?:[a-z]{1,12}-)?v?(\d{1,2})(?:[-.](\d{1,2}))?(?!\d)")
+_OPENAI_MODEL = re.compile(r"gpt-\d|\bo\d\b|codex")
+_LATEST = (99, 0)
+
+
+def provider_named(name: str) -> Provider:
+    """The provider called `name`, which may also be "provider:model"."""
+    route, _, model = str(name).lower().partition(":")
+    route = _ALIASES.get(route, route)
+    if route not in _PROVIDERS or not isinstance(name, str):
+        raise SettingsError(f'There is no provider {name!r}. Use "provider:model" or one of {", ".join(_PROVIDERS)}.')
+    return (_recognise(route, model) if model and route != GENERIC.name else None) or _PROVIDERS[route]
+
+
+def provider_of_model(model: object, settings: Mapping[str, Any] | None = None) -> Provider | None:
+    """The provider of a model called with `settings`; with fallbacks, that of the first choice."""
+    bound = next(models_in(model, settings), None)
+    if bound is None:
+        return None
+    name = bound.option("base_model_id", "model_id", "model_name", "model", "deployment_name")
+    provider = _recognise(str(bound.model._llm_type), str(name or ""))
+    marker = bound.option("cache_control", "prompt_cache_options")
+    if provider is None or not isinstance(marker, Mapping):
+        return provider
+    longer = _PRESETS.get({"1h": "anthropic-1h", "12h": "openai-12h"}.get(str(marker.get("ttl")), ""))
+    return replace(provider, cache=replace(longer, read=provider.cache.read)) if longer else provider
+
+
+def provider_of_reply(reply: AIMessage) -> Provider | None:
+    """The provider that wrote a reply, from its metadata or else from the shape of its reasoning."""
+    metadata = reply.response_metadata
+    route = str(metadata.get("model_provider") or "")
+    provider = _recognise(route, str(metadata.get("model_name") or metadata.get("model") or ""))
+    if provider is None and not route and isinstance(reply.content, list):
+        for block in reply.content:
+            if isinstance(block, dict) and block.get("type") in ("thinking", "redacted_thinking"):
+                return _PROVIDERS["anthropic"]
+    return provider
+
+
+def input_window(model: object) -> int | None:
+    """The tokens a request may have: the window less room for output, and the smallest among fallbacks."""
+    return min(filter(None, map(_input_window, models_in(model))), default=None)
+
+
+def _input_window(bound: BoundModel) -> int | None:
+    profile = bound.model.profile or {}
+    window = profile.get("max_input_tokens")
+    if not window:
+        return None
+    asked = bound.option("max_tokens", "max_completion_tokens", "max_output_tokens")
+    if isinstance(asked, int) and asked > 0:
+        return window - min(asked, window // 2)
+    return window - min(profile.get("max_output_tokens") or window // 8, window // 4)
+
+
+@lru_cache(maxsize=256)
+def _recognise(route: str, model: str) -> Provider | None:
+    """`route` names the client or the API. The model's name counts for more: gateways serve many makers' models."""
+    route, model = route.lower(), model.lower()
+    found = _VERSION.search(model)
+    version = (int(found[1]), int(found[2] or 0)) if found else _LATEST
+    if "bedrock" in route:
+        # The name of an inference profile hides the model, and Claude's rules are the strict ones.
+        if not model or "claude" in model or "application-inference-profile" in model:
+            return _claude("bedrock", model, version)
+        return replace(GENERIC, name="bedrock")
+    if "deepseek" in model or "deepseek" in route:
+        return _PROVIDERS["deepseek"]
+    if "claude" in model or "anthropic" in route:
+        return _claude("anthropic", model, version)
+    if "gemini" in model or "gemini" in route or "google" in route:
+        return replace(_PROVIDERS["gemini"], prefers_turn_commit=version >= (3, 0))
+    if _OPENAI_MODEL.search(model) or "azure" in route or (route == "openai" and not model):
+        if version < (5, 6) or (not found and re.search(r"\bo\d\b", model)):
+            read = 0.1 if (5, 0) <= version < _LATEST else 0.5 if "gpt-4o" in model else 0.25
+            return Provider("openai", Cache(read=read, write=1, ttl=600))
+        return replace(_PROVIDERS["openai"], prefers_turn_commit=version >= (6, 2))
+    if "openai" in route or "ollama" in route:
+        return _PROVIDERS["openai-compatible"]
+    return None
+
+
+def _claude(name: str, model: str, version: tuple[int, int]) -> Provider:
+    read = 0.1
+    if (5, 1) <= version < _LATEST and "haiku" not in model:
+        read = 0.025 if "fable" in model else 0.05
+    # Older models do not check the prefix, and in manual thinking mode they need their thinking back.
+    reasoning: Literal["keep", "bound"] = "bound" if version >= (5, 1) else "keep"
+    return Provider(name, replace(GENERIC.cache, read=read), reasoning, prefers_turn_commit=reasoning == "bound")

@@ -1,0 +1,34 @@
+"""Reads what a request really cost from its reply."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from langchain_core.messages import AIMessage
+
+
+@dataclass(frozen=True)
+class Usage:
+    input_tokens: int
+    """All tokens of the request, cached or not."""
+    cache_read: int
+    cache_write: int
+
+
+def usage_of(reply: AIMessage) -> Usage | None:
+    """The usage reported with a reply, or None if it says nothing about the request."""
+    usage = reply.usage_metadata
+    if not usage or not usage.get("input_tokens") or usage["input_tokens"] < 0:
+        return None
+    details: Mapping[str, Any] = usage.get("input_token_details") or {}
+    read = _total(details, "cache_read")
+    # Anthropic and Bedrock report writes by lifetime, and then usually leave the total at zero.
+    write = max(_total(details, "cache_creation"), _total(details, "5m_input_tokens", "1h_input_tokens"))
+    reported = usage["input_tokens"]
+    # Some gateways leave cached tokens out of the total.
+    return Usage(reported if reported >= read + write else reported + read + write, read, write)
+
+
+def _total(details: Mapping[str, Any], *endings: str) -> int:
+    """OpenAI puts the service tier in front of the key, as in `priority_cache_read`."""
+    return sum(count for key, count in details.items() if key.endswith(endings) and isinstance(count, int))
