@@ -41,6 +41,9 @@ _EDIT = _names("edit editor multiedit replace patch insert append modify update 
 _WRITE = _names("write create save overwrite")
 _READ = _names("read view cat open show get load")
 _SEARCH = _names("grep glob ls find search rg ripgrep tree")
+_FETCH = _names(
+    "fetch list lookup retrieve describe browse browser scrape crawl extract logs recall ask task agent skill"
+)
 _FILE_WORDS = _names("file files editor notebook")
 _PATCH_TARGET = re.compile(r"^(?:\*\*\* (?:Add|Update|Delete) File: |\+\+\+ b/)(\S[^\t\n]{0,300})", re.MULTILINE)
 
@@ -62,6 +65,8 @@ class Action:
     """Equal for calls with the same aim, so that a later success closes an earlier failure."""
     quotes: bool = False
     """Whether a good result is existing text, such as a file or a diff, which may well speak of errors."""
+    hides_exit: bool = False
+    """Whether the call can fail and still exit with 0, as `make | tail` can."""
 
 
 def classify(tool: str, args: Mapping[str, Any]) -> Action:
@@ -80,7 +85,9 @@ def classify(tool: str, args: Mapping[str, Any]) -> Action:
         else:
             # What a here-document feeds to a program is part of the aim.
             subject = key if "<<" in command or not script.main else fingerprint(tool, script.essence)
-        return Action(script.kind, paths, changed, _one_line(command), key, subject, script.only_shows)
+        return Action(
+            script.kind, paths, changed, _one_line(command), key, subject, script.only_shows, script.hides_exit
+        )
 
     paths = tuple(dict.fromkeys(_paths(named, 0)))[:_MAX_PATHS]
     if not paths and words & {"patch", "diff"}:
@@ -92,7 +99,8 @@ def classify(tool: str, args: Mapping[str, Any]) -> Action:
     on_file = kind in ("read", "write", "edit") and bool(paths)
     changed = paths if kind in ("write", "edit") else ()
     subject = fingerprint(tool, [kind == "read", paths[0]]) if on_file else key
-    return Action(kind, paths, changed, _summary(shown, paths if on_file else ()), key, subject, kind != "run")
+    quotes = bool(words & (_READ | _FETCH)) if kind == "other" else kind != "run"
+    return Action(kind, paths, changed, _summary(shown, paths if on_file else ()), key, subject, quotes)
 
 
 def fingerprint(tool: str, value: object) -> str:

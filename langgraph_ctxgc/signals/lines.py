@@ -1,130 +1,170 @@
 """Ranks the lines of an output by how much they say about a failure."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from enum import IntEnum
+from itertools import islice
 
 from langgraph_ctxgc.signals import wording
 
-MENTION, VERDICT, REPORT = 1, 2, 3
-"""A line may use a word of trouble, state that something failed, or be an error message with its reason."""
-
 _JUDGED_CHARS = 600
-_MAX_CANDIDATES = 3_000
+_CHUNK_CHARS = 65_536
+_LINES_FOR_A_WORD = 20_000  # shared among the chunks: a word that is on every line singles out none
 _COLOUR = re.compile(r"\x1b\[[0-9;?]{0,20}[A-Za-z]")
 
-# Every line of interest holds one of these. Searching for plain text is far quicker than any pattern.
-_STEMS = (
-    "err fail fatal panic exception denied not n't no unable invalid refus reject abort timed forbid unauth exceed "
-    "quota limit block conflict fault killed violat expired assert unre unex undef unav unsup critical severe declin "
-    "only frozen freeze protect lock insuffic requir prohib disa http/ *** e: out\0of immutable revoked exhaust "
-    "fehl nicht verweig verbot abge gesperrt fall falh negad rechaz proib imposs introuv interdit"
-)
-_ASCII_STEMS = tuple({"no": "no ", "not": "not"}.get(stem, stem.replace("\0", " ")) for stem in _STEMS.split())
-_FOREIGN = re.compile(r"[\u00c0-\u024f\u0400-\u04ff\u3040-\u9fff\uac00-\ud7af✗✖✘×❌●⛔][^\n]*+")
 
-_REPORT = re.compile(
-    "|".join(
-        (
-            # error: ..., [ERROR] ..., 2026-01-02 10:00:00 ERROR ..., remote: error: ..., error[E0308]: ...
-            rf"^[\W\d_tz]{{0,40}}(?:[\w./-]{{1,40}}: )?(?:{wording.LABELS})(?:\[\w+\]| [a-z]{{0,4}}-?\d+| ?\([^)]{{1,60}}\))?"
-            r" ?[:：\]!] ?\S",
-            r"^(?:e +|caused by: |uncaught |\w+: )?[\w.$]*(?:error|exception|notexist|notfound|denied)(?: \[\w+\])?: \S",
-            r"^\S+[:(]\d+(?:[:,]\d+)?\)?(?::| -) (?:fatal |syntax |parse )?error\b",
-            r"^\S+\.go:\d+:\d+: |^e {3}\S|^e: \S|^\d+:\d+ +error |^(?:ora|pls)-\d{5}|^sqlstate",
-            r"^npm (?:err!|error) (?!a complete log)|^error (?:from server|response from daemon)|^an error occurred",
-            r"^(?:failed|error) \S+(?:::| - )|^! \[(?:remote )?rejected\]|^conflict \(|^curl: \(\d+\)",
-            r"^thread .{1,80} panicked|^exception in thread|^segmentation fault|^<tool_use_error>",
-            r"^[\w./-]{1,60}: (?:.{0,300}[: ])?(?:command not found|not found|no such file or directory|not a directory"
-            r"|is a directory|file exists|syntax error|cannot \w+|can't \w+|couldn't \w+|unable to|failed to|no module named"
-            r"|invalid option|unrecognized option|unterminated|unknown (?:option|command)|connection refused)",
-        )
-    )
+class Level(IntEnum):
+    """How surely a line reports a failure."""
+
+    MENTION = 1
+    """It uses a word such as "error"."""
+    COMPLAINT = 2
+    """It says in prose that something could not be done."""
+    VERDICT = 3
+    """It has the form in which tools announce a failure."""
+    REPORT = 4
+    """It has the form of an error message, which gives the reason."""
+
+
+def _any(*patterns: str) -> re.Pattern[str]:
+    return re.compile("|".join(patterns))
+
+
+# The patterns below are for lower-case lines.
+_LABEL = (
+    r"(?:error|err|fatal(?: error)?|panic|exception|failure|failed|critical|severe|denied|abort(?:ed)?|erro|erreur"
+    r"|échec|fallo|falha|fehler|schwerwiegend|ошибка|сбой|错误|錯誤|致命错误|失败|失敗|异常|エラー|오류|에러|실패)"
 )
-_VERDICT = re.compile(
-    "|".join(
-        (
-            r"^traceback \(most recent|^(?:--- )?fail(?:ed)?\b(?:$|[:\t(]| +[(\[]| +\S*[/.]\S)|^(?:make|ninja)\S*: \*\*\*",
-            r"\b[1-9]\d* (?:\w+ )?(?:failed|failing|failures?|errors?)(?:$|[,.;)|]| in | \(| generated| found| ==)",
-            r"\b(?:failures|errors|failed)[:=] ?[1-9]|(?:build|compilation|tests?|command|job|task|deploy\w*) fail(?:ed|ure)\b",
-            r"^http/[\d.]+ [45]\d\d|\b(?:http|status|status.code)\W{1,3}[45]\d\d\b|^[✗✖✘×❌⛔]|^not ok \d|^killed$",
-            r"\b[45]\d\d:? (?:bad request|unauthorized|forbidden|not found|conflict|too many|internal server|bad gateway|service unav)",
-            r"^(?:failed|unable) to |^(?:could not|couldn't|cannot) \w|timed out after|\.\.\. (?:fail|failed|error)$",
-        )
-    )
+_STAMP = r"^[\W\d_tz]{0,40}"
+_REPORT = _any(
+    # error: …, [ERROR] …, remote: error: …, error[E0308]: …, ERROR 1045 (28000): …
+    rf"{_STAMP}(?:[\w./-]{{1,40}}: )?{_LABEL}(?:\[\w+\]| [a-z]{{0,4}}-?\d+)?(?: ?\([^)]{{1,60}}\))? ?[:：\]!] ?\S",
+    r"^(?:caused by: |uncaught |\w+: )?[\w.$:]*(?:error|exception|notexist|notfound|denied)(?: \[\w+\])?: \S",
+    r"^\S+[:(]\d+(?:[:,]\d+)?\)?(?::| -) (?:fatal |syntax |parse )?(?:error|fehler|erreur|错误|エラー|ошибка)\b",
+    r"^\S+\.\w+:\d+:\d+: (?!note|warning)|^e {3,}[\w.]+(?:: | .*[=<>] )|^e: \S|^\d+:\d+ +error |^(?:ora|pls)-\d{5}",
+    r"^npm (?:err!|error) (?!a complete log|code|path|command)|^error (?:from server|response from daemon)",
+    r"^an error occurred|^error \w+ing\b.*: |^! \[(?:remote )?rejected\]|^conflict \(|^curl: \(\d+\)|^cmake error",
+    r"^thread .{1,80} panicked|^exception in thread|^segmentation fault|^<\w*error>",
+    r"^msg \d+, level 1[1-9]|\blevel=(?:error|fatal)",
 )
-_LOUD = re.compile(r"\b(?:ERROR|FATAL|CRITICAL|DENIED|REJECTED|BLOCKED|REFUSED|FORBIDDEN)\b")
-_QUOTATION = re.compile(
-    "|".join(
-        (
-            # Source code, numbered or matched lines of a file, diffs and stack frames.
-            r"^(?:\d+(?:\t|→|:(?!\d)| \|)|[+>#]|-(?!-- )|//|/\*|\* |at \S|file \")",
-            r"^\S+[:-]\d+[:-](?:\t|  |[a-z/#])",
-            r"^(?:raise|throw|return|except|catch|if|elif|def|func|class|import|from|const|let|var|assert|with|print)\b",
-            r"[{(,]$|\);$|^[\w.]+ :?= |^[\w.]+\(.*\)$|^error: \w+(?: \| \w+)?;?$",
-        )
-    )
+_PROGRAM_SAYS = re.compile(r"[\w./()-]{1,60}(?::\w+){0,2} ?: ")
+_VERDICT = _any(
+    r"^traceback \(most recent|^(?:--- )?fail(?:ed)?(?:$|[:\t(]| +[(\[]| +\S*[/.]\S)|^(?:g?make|ninja)\S*: \*\*\*",
+    r"\b[1-9]\d* (?:\w+ )?(?:failed|failing|failures?|errors?)(?:$|[,.;)|]| in | \(| generated| found| ==)",
+    r"\b(?:failures|errors|failed)[:=] ?[1-9]",
+    r"\b(?:build|compilation|tests?|command|job|task|deploy\w*) fail(?:ed|ure)\b",
+    rf"^[✗✖✘×❌⛔]|^not ok \d|^killed$|^{_LABEL}[:：]?$",
+    r"^npm (?:err!|error)|\[fail(?:ed)?\]|^failed to ",
+    r"command.{0,200} timed out|\.\.\. (?:fail|failed|error)$|[1-9]\d* ?[个件개]?.{0,4}(?:失败|失敗|실패)",
 )
-_CALM = re.compile(
-    r"^[\W\d_tz]{0,40}(?:npm )?(?:warn|info|debug|note|hint|notice|ok\b|pass|skip|run\b|警告)|^[✓✔√✅]"
-    r"|warning\b ?[:\]]|(?: ok|\bpassed|\bskipped)(?: +\[ *\d+%\])?$"
+_HTTP = _any(
+    r"(?:^<? ?http/[\d.]+ |^http |^status(?:.code)?\W{1,3}"
+    r"|(?:error|returned|responded with|failed with)\D{1,16})([45]\d\d)\b",
+    r"\b([45]\d\d)\W{1,3}(?:bad request|unauthorized|forbidden|not found|too many|internal|bad gateway|service un)",
 )
+_HTTP_KINDS = {"401": "auth", "402": "quota", "403": "permission", "423": "protected", "429": "quota", "451": "policy"}
+_LOUD = re.compile(r"(?<![\w.=\"'*])(?:ERROR|FATAL|CRITICAL|DENIED|REJECTED|BLOCKED|REFUSED|FORBIDDEN)[\s:\]]+\S")
+_QUOTATION = _any(
+    # Numbered or matched lines of a file, diffs, stack frames and source code.
+    r"^(?:\d+(?:\t|→|:(?!\d)| [|│])|[d-][r-][w-][xs-]|[+>]|#(?!\d)|-(?!-|bash)|//|/\*|at \S|file \")",
+    r"^[^\s:]+[:-]\d+[:-](?:\t|  |[a-y/#])",
+    r"^(?:raise|throw|return|except|catch|if|elif|def|func|class|import|from|const|let|var|assert|with|print|and|or)\b",
+    r"[{(]$|\);$|^[\w.]+ :?= |^[\w.]+\(.*\)[,;]?$|^\w+: [\w.]+(?: \| \w+)?[,;]$",
+)
+_CALM = _any(
+    rf"{_STAMP}(?:npm )?(?:warn|info\b|debug\b|note\b|hint\b|notice\b|ok\b|pass\b|skip|警告)",
+    r"^[✓✔√✅]|^=== [a-z]+ +test",
+    r"warning\b ?[:\]]|^debconf: |(?:\.\.\. ok|\bpassed|\bskipped)(?: +\[ *\d+%\])?$",
+)
+_NOTHING_WRONG = _any(
+    r"\b(?:0|no|zero|without|sin|sem|sans|aucune?|keine|ohne|без|нет) (?:\w+ )?"
+    r"(?:erro|erreur|fail|fall|falh|échec|fehl|exception|conflict|ошиб|rejected|denied|blocked)\w*",
+    r"(?:err|fail|fall|falh|échec|fehl|ошиб|rejected|denied|blocked)\w{0,12}"
+    r"\"? ?[:=] ?(?:0\b|none|null|false|<?nil|\[\]|\"\")",
+    r"(?:没有|无|未发现|\b0 ?[个件개]?)(?:错误|失败|异常|失敗)",
+    r"(?:错误|失败|失敗|エラー|오류|실패)[:： ]{0,2}0|エラー(?:なし|はありません)|오류 없",
+    r"xfail|expected failures?\b",
+)
+# Lines that have the form of a failure without any of its words.
+_MARK = re.compile(r"\n[ <]*+(?:e[: ]|ora-|pls-|not ok|http|status|curl: |msg |[✗✖✘×❌⛔]|g?make|ninja|[45]\d\d )")
+_POSITION = re.compile(r":\d++:\d++: ")
+_FILE_NAME = re.compile(r"(?<![\w./-])(?:[\w.-]*+/[\w./-]++|[\w-]++\.[a-z]{1,4}\b)", re.ASCII)
+_NUMBER = re.compile(r"\d+")
 
 
 @dataclass(frozen=True)
 class Finding:
     """A line that speaks of trouble."""
 
-    index: int
     text: str
-    level: int
-    block: wording.Block | None
+    level: Level
+    kind: str
+    index: int = 0
+
+    @property
+    def lasting(self) -> bool:
+        return self.kind in wording.RULES_OUT
 
     @property
     def weight(self) -> int:
-        """A named obstacle says more than any other message, and a message more than a bare verdict."""
-        return 2 * self.level + (3 if self.block else 0)
+        """A named obstacle says more than a bare verdict, even in prose, and more than any other message."""
+        return 2 * self.level + (self.lasting and (3 if self.level > Level.MENTION else 1))
 
 
 def error_lines(lines: Sequence[str]) -> list[int]:
     """The indexes of the lines that report errors, the most telling first."""
-    text = "\n".join(line.replace("\n", " ") for line in lines)
-    return [finding.index for finding in findings(text)]
+    found = findings("\n".join(line.replace("\n", " ") for line in lines))
+    alike = Counter(_shape(finding.text) for finding in found)
+    return [f.index for f in found if f.level > Level.MENTION or alike[_shape(f.text)] == 1]
 
 
 def findings(text: str) -> list[Finding]:
-    """The lines that speak of trouble, the most telling first; the repeats of a line come after all others."""
+    """The lines that speak of trouble, the most telling first. Lines that only repeat another come last."""
+    judged: dict[str, Finding | None] = {}
     found = []
-    seen: dict[str, Finding | None] = {}
-    repeats = []
     for index, line in _candidates(text):
-        if line not in seen:
-            seen[line] = finding = judge(line, index)
-            if finding:
-                found.append(finding)
-        elif first := seen[line]:
-            repeats.append(Finding(index, first.text, first.level, first.block))
-    return sorted(found, key=lambda finding: -finding.weight) + repeats
+        if line not in judged:
+            judged[line] = judge(line)
+        if finding := judged[line]:
+            found.append(replace(finding, index=index))
+    alike = Counter(_shape(finding.text) for finding in found)
+    seen = set()
+    ranked = []
+    for finding in found:
+        shape = _shape(finding.text)
+        # What is printed again and again did not stop the program.
+        ranked.append((shape in seen, (5 if alike[shape] > 10 else 0) - finding.weight, finding))
+        seen.add(shape)
+    return [entry[-1] for entry in sorted(ranked, key=lambda entry: entry[:2])]
 
 
-def judge(line: str, index: int = 0) -> Finding | None:
+def judge(line: str) -> Finding | None:
     """What one line says about a failure, if anything."""
-    shown = plain(line)
-    low = wording.HARMLESS.sub(" ", shown[:_JUDGED_CHARS].lower())
-    if _CALM.search(low) and not _VERDICT.search(low):
+    shown = plain(line[: 2 * _JUDGED_CHARS])
+    low = shown[:_JUDGED_CHARS].lower()
+    if _QUOTATION.search(low) and not (low[0].isalpha() and low[-1] not in ";,{" and _REPORT.search(low)):
         return None
-    if _QUOTATION.search(low) and not (_REPORT.search(low) and low[0].isalpha() and not low.endswith((";", "{"))):
+    low = _NOTHING_WRONG.sub(" ", low)
+    verdict = _VERDICT.search(low)
+    if not verdict and _CALM.search(low):
         return None
-    block = next((block for block in wording.BLOCKS if block.pattern.search(low)), None)
-    if _REPORT.search(low) or _LOUD.search(shown, 0, 80):
-        level = REPORT
-    elif _VERDICT.search(low):
-        level = VERDICT
-    elif block or wording.TROUBLE.search(low):
-        level = MENTION
+    topics = wording.topics(_FILE_NAME.sub(" ", low))
+    if http := _HTTP.search(low):
+        topics.add(_HTTP_KINDS.get(http[1] or http[2], "complaint"))
+    complains = "trouble" in topics
+    if _REPORT.search(low) or (complains and _PROGRAM_SAYS.match(low) and not verdict):
+        level = Level.REPORT
+    elif verdict or http:
+        level = Level.VERDICT
+    elif _LOUD.search(shown, 0, 80):
+        level = Level.REPORT
+    elif topics:
+        level = Level.COMPLAINT if complains and (" " in low or not low.isascii()) else Level.MENTION
     else:
         return None
-    return Finding(index, shown, level, None if block and wording.PASSING.search(low) else block)
+    return Finding(shown, level, _kind(low, topics))
 
 
 def plain(line: str) -> str:
@@ -132,20 +172,52 @@ def plain(line: str) -> str:
     return (_COLOUR.sub("", line) if "\x1b" in line else line).strip()
 
 
+def _kind(low: str, topics: set[str]) -> str:
+    # A test's name or a compiler's message may use any word, "denied" and "read-only" too.
+    if (
+        "assert" in low
+        or "import cycle" in low
+        or re.match(r"\S+\.\w+[:(]\d+[:,]|(?:--- )?(?:fail|failed|error):? +(?:test|\S+::)|typeerror", low)
+    ):
+        return "check"
+    order = ("refusal", "transient", "slip", *wording.RULES_OUT, "check")
+    if re.match(r"\S*sh: (?:\d+: )?\S+ not found", low):
+        return "missing"
+    return next((kind for kind in order if kind in topics), "error")
+
+
+def _shape(line: str) -> str:
+    return _NUMBER.sub("", line[:120])
+
+
 def _candidates(text: str) -> Iterator[tuple[int, str]]:
-    """The lines worth judging, with their indexes, in order."""
-    low = text.replace("İ", "I").lower()  # the one letter that grows in lower case, which would shift positions
-    ends: set[int] = set()
-    for stem in _ASCII_STEMS:
-        at, left = low.find(stem), _MAX_CANDIDATES
-        while at >= 0 and left:
-            end = low.find("\n", at)
-            ends.add(end if end >= 0 else len(low))
-            at, left = low.find(stem, end) if end >= 0 else -1, left - 1
-    if not text.isascii():
-        ends.update(match.end() for match in _FOREIGN.finditer(low))
-    index = position = 0
-    for end in sorted(ends):
-        index += text.count("\n", position, end)
-        position = end
-        yield index, text[text.rfind("\n", 0, end) + 1 : end]
+    """The lines worth judging, with their indexes, in order. Of a very long line, the parts around its cues."""
+    index = counted = done = 0
+    limit = _LINES_FOR_A_WORD // (len(text) // _CHUNK_CHARS + 1) + 1
+    for offset in range(0, len(text), _CHUNK_CHARS):
+        # "İ" is the one letter that grows in lower case, which would shift positions.
+        chunk = text[offset : offset + _CHUNK_CHARS + 100].replace("İ", "I").lower()
+        for at in sorted(offset + cue for cue in _cues(chunk, limit)):
+            if at < done:
+                continue
+            floor = max(done, at - _JUDGED_CHARS // 2)
+            start = text.rfind("\n", max(floor - 1, 0), at) + 1 or (floor if floor == done else at - 100)
+            end = text.find("\n", at, start + _JUDGED_CHARS)
+            done = end + 1 if end >= 0 else start + _JUDGED_CHARS
+            lines_passed = text.count("\n", counted, start)
+            index, counted = index + lines_passed, start
+            yield index, text[start:done]
+
+
+def _cues(chunk: str, limit: int) -> set[int]:
+    """Where a line may speak of trouble. Looking up each distinct word is far quicker than trying the patterns."""
+    places = {match.start() for match in islice(_MARK.finditer("\n" + chunk), limit)}
+    places.update(match.start() for match in islice(_POSITION.finditer(chunk), limit))
+    for word in filter(wording.cued_by, wording.words(chunk)):
+        cue, at = word.decode(), 0
+        for _ in range(limit):
+            if (at := chunk.find(cue, at)) < 0:
+                break
+            places.add(at)
+            at += len(cue)
+    return places

@@ -83,6 +83,7 @@ class Script:
     main: tuple[Command, ...]
     paths: tuple[str, ...]
     changed: tuple[str, ...]
+    hides_exit: bool
 
     @property
     def kind(self) -> Literal["read", "search", "write", "edit", "run"]:
@@ -118,9 +119,10 @@ def parse(line: str) -> Script:
     main: list[Command] = []
     paths: list[str] = []
     changed: list[str] = []
-    for command in _commands(_without_heredocs(line)[:_MAX_CHARS]):
+    line = _without_heredocs(line)[:_MAX_CHARS]
+    for command in _commands(line):
         changed += command.changed
-        is_filter = command.piped and command.program in _FILTERS
+        is_filter = command.piped and command.program in _FILTERS and (bool(main) or not command.changed)
         if is_filter or (command.program in _NEUTRAL and not command.changed):
             continue
         main.append(command)
@@ -129,7 +131,8 @@ def parse(line: str) -> Script:
         else:
             named = (word.partition("::")[0] for word in (*command.operands, *command.words[:1]))
             paths += filter(looks_like_path, named)
-    return Script(tuple(main), tuple(dict.fromkeys(changed + paths)), tuple(dict.fromkeys(changed)))
+    hides_exit = any(token[0] in ("|", "||", "|&", ";", "\n") for token in _TOKEN.finditer(line.strip()))
+    return Script(tuple(main), tuple(dict.fromkeys(changed + paths)), tuple(dict.fromkeys(changed)), hides_exit)
 
 
 def _without_heredocs(line: str) -> str:

@@ -6,29 +6,44 @@ import re
 import warnings
 from collections.abc import Iterator, Mapping
 
+from langgraph_ctxgc.signals.lines import Level, judge
+
 _EDGE_CHARS = 400
 _MAX_BODY_CHARS = 200_000
 
-EXIT = re.compile(
-    r"(?:exit(?:ed)?[ _-]?(?:with )?(?:(?:exit|non-zero) )*(?:code|status)|exited with|return[ _]?code|\brc(?==)|^\[?exit"
-    r"|退出码|退出代码|返回码|終了コード|종료 코드|código de sa[lí]i?da|code de (?:sortie|retour)|код (?:выхода|возврата))"
-    r"[\"'>:：= (]{0,4}(-?\d{1,10})\b",
-    re.MULTILINE,
+_CODE = (
+    r"(?:exit(?:ed)?[ _-]?(?:with )?(?:(?:exit|non-zero) ){0,2}(?:code|status|value)|exited with|return[ _]?code"
+    r"|non-zero code|\brc(?==)|(?<=[\[(])exit|^exit(?=[:=])|退出码|退出代码|返回码|終了コード|종료 코드"
+    r"|código de sa(?:li|í)da|code de (?:sortie|retour)|rückgabewert|код (?:выхода|возврата|завершения))"
+    r"[\"'>:：= (]{0,4}(-?\d{1,10})\b"
 )
-"""An exit code, in lower-case text."""
+_EXIT = re.compile(_CODE)
+_EXIT_LINE = re.compile(
+    rf"[\[(<]?(?:(?:the|command|process|completed|finished|failed|with|error:) ){{0,5}}{_CODE}(?:</\w+>|\W{{0,3}})"
+)
+_EXPECTATION = re.compile(r"expect|should|assert|\bif\b|\bok\b|pass|^\s")
 
 _BAD_STATES = {"error", "failed", "failure", "fail", "denied", "rejected", "forbidden", "blocked", "refused"}
+_CALL_IDS = {"request_id", "trace_id", "correlation_id", "error_id"}
 _MESSAGES = ("message", "msg", "error", "errors", "detail", "details", "reason", "error_description", "stderr")
 
 
-def exit_code(text: str) -> int | None:
-    """The exit code that a harness put before or after a command's output."""
-    for edge, at_start in ((text[:_EDGE_CHARS], True), (text[-_EDGE_CHARS:], False)):
-        rows = edge.strip().lower().split("\n")
-        for row in rows[:3] if at_start else rows[:-4:-1]:
-            if (match := EXIT.search(row)) and match.start() < 40 and not row.startswith((" ", "\t", "+")):
-                return int(match[1])
+def exit_code(text: str, *, framed: bool) -> int | None:
+    """The exit code stated before or after a command's output.
+
+    Text that is quoted from elsewhere may speak of exit codes, so there it must be `framed`: alone on its line.
+    """
+    head, tail = text[:_EDGE_CHARS].strip().split("\n"), text[-_EDGE_CHARS:].strip().split("\n")
+    for row in (*head[:2], *tail[:-4:-1]):
+        match = _EXIT.search(row.lower())
+        if match and (is_exit_line(row) or not (framed or _EXPECTATION.search(row.lower()))):
+            return int(match[1])
     return None
+
+
+def is_exit_line(row: str) -> bool:
+    """Whether a line says nothing but the exit code."""
+    return _EXIT_LINE.fullmatch(row.lower()) is not None
 
 
 def body(text: str) -> Mapping[str, object] | None:
@@ -47,8 +62,13 @@ def body(text: str) -> Mapping[str, object] | None:
     return {str(name).lower(): item for name, item in value.items()} if isinstance(value, dict) else None
 
 
-def reports_failure(fields: Mapping[str, object]) -> bool:
-    """Whether an object says of itself that the call failed."""
+def reports_failure(fields: Mapping[str, object], *, about_the_call: bool) -> bool:
+    """Whether an object says that the call failed.
+
+    What a look-up returns may be the record of something else that failed, such as a payment. A record has an id.
+    """
+    if not about_the_call and any(name == "id" or name.endswith("_id") for name in fields.keys() - _CALL_IDS):
+        return "jsonrpc" in fields and "error" in fields
     for name, value in fields.items():
         name = name.replace("_", "")
         if name in ("error", "errors", "err", "errormessage", "errorcode", "errcode", "exception", "iserror"):
@@ -59,6 +79,8 @@ def reports_failure(fields: Mapping[str, object]) -> bool:
             failed = isinstance(value, int | str) and (
                 str(value).lower() in _BAD_STATES or bool(re.fullmatch(r"[45]\d\d", str(value)))
             )
+        elif name == "message" and len(fields) <= 3:
+            failed = isinstance(value, str) and (found := judge(value)) is not None and found.level > Level.MENTION
         else:
             failed = name in ("exitcode", "returncode", "exitstatus", "rc") and isinstance(value, int) and value != 0
         if failed:

@@ -1,175 +1,184 @@
-"""The words in which tools report trouble, in nine languages. All patterns are for lower-case text."""
+"""The words in which tools report trouble, in nine languages.
+
+Phrases are in lower case and separated by commas. They match inside longer words, so a stem covers its endings;
+`…` stands for a few words, and a space for any of space, hyphen and underscore. A phrase after `?` tells
+the kind of a failure but is no sign of one: a healthy tool may speak of its quota.
+"""
 
 import re
-from dataclasses import dataclass
+from collections import defaultdict
+from functools import cache, lru_cache
+
+RULES_OUT = {
+    "refusal": "asking again unless the user says so",
+    "quota": "more of the same until the limit is raised or resets",
+    "auth": "retrying with the same credentials",
+    "protected": "changing this resource while it is protected",
+    "permission": "retrying without other permissions",
+    "policy": "this action while the rule stands",
+    "constraint": "this change while the conflict stands",
+    "missing": "using this command until it is installed",
+}
+"""The kinds of obstacle that a retry does not remove. Where a line fits several, the first counts."""
+
+_PHRASES = {
+    "refusal": """user rejected, user denied, user declined, user refused, user has…declined, user has…rejected,
+        user doesn't want, user does not want, did not approve, rejected by…user, denied by…user, declined by…user,
+        rejected by…reviewer, cancelled by…user, canceled by…user, vetoed, usuario rechaz, usuário recus,
+        usuário rejeit, utilisateur a refus, benutzer…abgelehnt, 用户…拒绝, ユーザー…拒否, 사용자가…거부,
+        пользователь отклон""",
+    "quota": """quotaexc, exceed…quota, insufficient quota, too many requests, limit…exceeded, limit…reached,
+        exceed…limit, reached…limit, over…limit of, reached…maximum, exceed…allowance, exceed…budget,
+        budget…exceeded, cap…reached, exceed…cap , exhausted, no space left, enospc, disk full, disk is full,
+        insufficient funds, insufficient balance, insufficient credit, insufficient…capacity, insufficient storage,
+        out of credits, no…credits, payment required, used up, depleted, balance…too low, balance…not enough,
+        billing…not enabled, upgrade your plan, cota excedida, cota…esgotada, límite…exced, límite…alcanz,
+        superado…límite, alcanzado…límite, limite…exced, limite…atingid, limite…dépass, limite…atteint,
+        saldo insuficiente, solde insuffisant, no queda espacio, limit…überschritten, limit…erreicht,
+        kein speicherplatz, quota…exceed, quota…reached, over quota, out of quota, no…quota, rate limited,
+        throttled, superado…cuota, cuota…exced, cuota…agotad, quota…dépass, 超出…限制, 超过…限制, 余额不足,
+        空间不足, 欠费, 残高…不足, 容量…不足, 制限を超, 잔액…부족, 공간…부족, недостаточно средств,
+        недостаточно места, 用完, 用尽, 耗尽, 已达上限, 上限…達, 超過, 초과, 소진, превышен, исчерпан, ?quota,
+        ?rate limit, ?ratelimit, ?throttl, ?past due, ?out of stock, ?cuota, ?kontingent, ?配额, ?配額, ?额度,
+        ?限额, ?频率, ?クォータ, ?上限, ?할당량, ?한도, ?квот, ?лимит""",
+    "auth": """unauthenticated, unauthorized, unauthorised, authenticat…fail, authenticat…required,
+        authenticationerror, requires authenticat, not authenticated, not logged in, be logged in, please log in,
+        login failed, login required, invalid…credential, bad credential, missing credential, locate credential,
+        invalid…api key, incorrect api key, missing api key, api key…invalid, api key not valid,
+        invalid access token, invalid grant, security token…invalid, could not read username,
+        certificate verify failed, mfa…required, no autorizad, não autorizad, non autoris, nicht autorisiert,
+        caducad, expirad, expiré, autentica…fall, fall…autentica, falha…autentica, échec…authentif,
+        authentifizierung fehl, anmeldung fehl, abgelaufen, token…expired, certificate…expired, key…expired,
+        license…expired, licence…expired, session…expired, credential…expired, been revoked, was revoked, 认证失败,
+        身份验证失败, 鉴权失败, 未授权, 未登录, 認証…失敗, 認証エラー, 認証が必要, 期限切れ, 인증…실패, 인증…필요,
+        не авторизован, истёк, истек, 已过期, 期限が切れ, 만료되, ?expired, ?revoked, ?过期, ?有効期限, ?만료,
+        ?аутентификаци""",
+    "protected": """erofs, is protected, are protected, write protected, code freeze, change freeze, deploy…freeze,
+        release freeze, freeze…effect, freeze window, legal hold, is locked, are locked, been locked, locked by,
+        locked for, locked until, is disabled, are disabled, been disabled, discontinued, hook declined,
+        cannot be modified, cannot be changed, solo lectura, sólo lectura, somente leitura, lecture seule,
+        schreibgeschützt, congelad, verrouillé, gesperrt, eingefroren, is read only, are read only,
+        read only file system, is frozen, are frozen, been frozen, is suspended, been suspended, is archived,
+        is immutable, is sealed, 受保护, 冻结, 凍結, 封禁, 封版, 已下线, 保護され, ロックされ, 無効化され, 동결,
+        잠겨, только для чтения, защищён, защищен, заморожен, 被锁定, 被禁用, ?read only, ?readonly,
+        ?protected branch, ?protected tag, ?protected resource, ?deletion protection, ?termination protection,
+        ?branch protection, ?frozen, ?immutable, ?on hold, ?retention, ?archived, ?sealed, ?suspended, ?disabled by,
+        ?disabled for, ?deactivated, ?retired, ?decommissioned, ?quarantined, ?protegid, ?protégé, ?deshabilitad,
+        ?desativad, ?désactivé, ?deaktiviert, ?geschützt, ?只读, ?唯讀, ?锁定, ?停用, ?禁用, ?読み取り専用,
+        ?읽기 전용, ?보호된, ?비활성화""",
+    "permission": """denied, forbidden, not permitted, not authorized, not authorised, eacces, eperm,
+        permissionerror, authorizationfailed, are you root, insufficient…permission, insufficient…privilege,
+        insufficient…scope, insufficient access, missing…permission, missing…scope, lack…permission, lack…privilege,
+        lack…role, no permission, not have…permission, n't have…permission, not have…access, n't have…access,
+        require…permission, require…privilege, require…role, need…permission, must be root, must be owner,
+        must be superuser, must be…admin, only…admin…can, only…owner…can, not accessible by, not granted, denegad,
+        negado, negada, sin permis, sem permiss, tiene permis, tem permiss, accès refus, permission refus,
+        permission non accord, droits insuffisants, pas…droits, verweigert, keine berechtigung, nicht berechtigt,
+        fehlende berechtigung, 拒绝访问, 访问被拒, 无权, アクセス…拒否, 許可がありません, 접근…거부, 액세스…거부,
+        отказано, доступ запрещ, нет прав, нет доступа, недостаточно прав, 没有…权限, 无权限, 权限不足, 沒有…權限,
+        権限がありません, 権限が不足, 권한이 없, 권한…부족, ?sudoers, ?restricted to, ?权限, ?權限, ?権限, ?권한""",
+    "policy": """violat…polic, against…policy, policy violation, policy…requires, forbids, prohibit, not allow,
+        n't allow, disallowed, not permit, blocked by, blocked for, blocked until, is blocked, are blocked,
+        was blocked, been blocked, blocked:, banned, needs…approv, approv…required, requires…sign off,
+        review…required, rule violation, not eligible, ineligible, embargo, externally managed, non refundable,
+        not accepted, prohibid, proibid, no se permite, no está permit, no permitid, não é permit, não permit,
+        bloquead, interdit, bloqué, pas autoris, verboten, untersagt, nicht erlaubt, nicht zulässig,
+        nicht gestattet, blockiert, require…approv, denied by…policy, 禁止, 不允许, 不允許, 不得, 承認が必要,
+        許可されていません, 금지, 허용되지, 차단, 승인…필요, запрещ, заблокирован, ?by…policy, ?under…policy,
+        ?per…policy, ?allowlist, ?allow list, ?whitelist, ?denylist, ?blocklist, ?política, ?politique, ?richtlinie,
+        ?policy, ?策略, ?政策, ?审批, ?ポリシー, ?정책, ?политик""",
+    "constraint": """violates…constraint, constraint…fail, constraint…violat, integrityerror, duplicate key,
+        duplicate entry, depends on column, still referenced, still in use, dependencyviolation,
+        conflicting dependenc, dependency conflict, eresolve, resolutionimpossible, unmet dependenc,
+        no matching distribution, no matching version, version solving failed, could not find a version,
+        failed to select a version, resolve dependenc, unable to locate package, incompatible with,
+        no longer supported, no longer available, no longer accept, not supported, does not support,
+        requires a different, been yanked, not available in…region, viola…restri, viole…contrainte,
+        verletzt…constraint, nicht unterstützt, 违反…约束, 依赖冲突, 不支持, 不兼容, 制約…違反,
+        サポートされていません, 제약 조건, 지원되지, нарушает ограничение, не поддерживается, ?depend on it,
+        ?depends on it, ?is referenced by""",
+    "missing": """command not found, not recognized as an internal, not recognized as the name,
+        executable…not found, not a valid tool, unknown tool, no such tool, orden no encontrada,
+        comando no encontrado, comando não encontrado, commande introuvable, befehl nicht gefunden,
+        kommando nicht gefunden, 未找到命令, 找不到命令, 不是内部或外部命令, コマンドが見つかりません,
+        명령…찾을 수 없, команда не найдена""",
+    # Trouble that goes away by itself, whatever else the line says.
+    "transient": """temporar, transient, timed out, deadline exceeded, try again later, try again shortly,
+        database is locked, connection reset, connection refused, econnre, service unavailable, bad gateway,
+        overloaded, tiempo de espera, tempo limite, délai, zeitüberschreitung, 稍后, 超时, しばらく, タイムアウト,
+        잠시 후, 시간 초과, время ожидания""",
+    # The call itself was wrong, and the next one usually puts it right.
+    "slip": """no such file, file not found, file…does not exist, path does not exist, is a directory,
+        not a directory, to replace not found, string not found, no replacement, no changes made,
+        matches of…string, multiple occurrences, not unique, exact text, not been read, modified since,
+        syntax error, unknown option, invalid option, unrecognized option, unrecognized argument, no matches found:,
+        maximum allowed tokens, aucun fichier, no existe el archivo, no existe el fichero, arquivo ou diretório,
+        datei…nicht gefunden, 没有那个文件, 文件不存在, そのようなファイル, 그런 파일, нет такого файла""",
+    # The work is not right yet: a test, a compiler or a linter says so.
+    "check": """assert, expected…got, expected…received, traceback, test…fail, fail…test, recursion,
+        syntaxerror, indentationerror, nameerror, typeerror, attributeerror, keyerror, indexerror, importerror,
+        referenceerror, nullpointer, undefined, undeclared, not declared, cannot find symbol, mismatched types""",
+    "complaint": """failed, fails, aborted, aborting, refus, rejected, declined, unable to, cannot, can't, can not,
+        could not, couldn't, not found, no such, does not exist, doesn't exist, unreachable, unavailable,
+        not available, not enough, not valid, not running, is invalid, is required, segmentation fault,
+        out of memory, already exists, already in use, unsuccessful, went wrong, error occurred, no module named,
+        giving up, falló, fallid, falhou, falha ao, no se pu, no se enc, no se ha podido, no encontrad, no existe,
+        não foi poss, não é poss, não exist, não encontr, rechaz, recusad, rejeit, échec, échou, impossible d,
+        introuvable, n'existe pas, rejeté, fehlgeschlagen, nicht gefunden, nicht möglich, kann…nicht, konnte…nicht,
+        existiert nicht, abgelehnt, abgebrochen, 失败, 失敗, 无法, 無法, 不能, 拒绝, 找不到, 未找到, 不存在, 出错,
+        不足, 中止, できません, 見つかりません, 存在しません, 拒否, 発生しました, 실패, 수 없, 거부, 않습니다,
+        не удал, невозможно, не найден, не существует, отклон""",
+    # Words that any failure may use, and that much harmless text uses too.
+    "mention": """error, err!, exception, fail, fatal, panic, abort, invalid, illegal, unsupported, unexpected,
+        killed, conflict, critical, severe, blocked, erro, fallo, falha, inválid, erreur, fehler, schwerwiegend,
+        ungültig, 错误, 錯誤, 异常, 无效, エラー, 無効, 例外, 오류, 에러, ошибк, сбой""",
+}
 
 
-@dataclass(frozen=True)
-class Block:
-    """A kind of obstacle that a plain retry does not remove."""
-
-    kind: str
-    rules_out: str
-    pattern: re.Pattern[str]
-
-
-def _any(*rows: str) -> str:
-    return "|".join(rows)
+def topics(line: str) -> set[str]:
+    """The names of the groups with a phrase in this lower-case line, and `trouble` if one of them is a sign of it."""
+    found: set[str] = set()
+    for word in words(line):
+        for topic, phrase in cued_by(word):
+            if _pattern(phrase).search(line):
+                found.update([topic] if phrase[0] == "?" or topic in ("mention", "check") else [topic, "trouble"])
+    return found
 
 
-# The first match decides the kind, so the specific stand before the general.
-BLOCKS = (
-    Block(
-        "refusal",
-        "asking again unless the user says so",
-        re.compile(
-            _any(
-                r"user (?:has )?(?:rejected|denied|declined|refused|doesn't want|does not want|did not approve)",
-                r"(?:rejected|denied|declined|refused|vetoed) by (?:the |a |an )?(?:user|reviewer|operator|human)",
-                r"用户(?:已)?拒绝|ユーザー.{0,12}拒否|사용자가.{0,12}거부|usu[aá]rio (?:rechaz|recus|rejeit)",
-                r"utilisateur a refus|benutzer.{0,20}abgelehnt|пользователь отклонил",
-            )
-        ),
-    ),
-    Block(
-        "quota",
-        "more of the same until the limit is raised or resets",
-        re.compile(
-            _any(
-                r"quota|rate.?limit(?:ed| ?exc| ?reach|_|error)|too many requests|limit.{0,30}(?:exceeded|reached)",
-                r"(?:exceed|reached).{0,50}(?:limit|maximum|allowance|budget|cap\b)|resource.?exhausted|no space left",
-                r"insufficient.?(?:funds|balance|credit|capacity|storage)|out of credits|payment required|disk (?:is )?full",
-                r"(?:credits?|budget|allowance|balance).{0,20}(?:exhausted|used up|too low|depleted|not enough)",
-                r"配额|配額|额度|限额|超出.{0,8}限制|余额不足|空间不足|クォータ|上限|残高不足|容量.{0,3}不足|할당량|한도|잔액.{0,2}부족",
-                r"cuota|\bcota\b|l[ií]mite.{0,30}(?:exced|alcanz|atin|super|dépass|attein)|saldo insuficiente",
-                r"kontingent|limit.{0,20}(?:überschritten|erreicht)|квот[аыу]|лимит|недостаточно (?:средств|места)",
-            )
-        ),
-    ),
-    Block(
-        "auth",
-        "retrying with the same credentials",
-        re.compile(
-            _any(
-                r"unauthenticated|unauthori[sz]ed|authenticat\w*.?(?:failed|failure|required|error)|not logged in",
-                r"(?:invalid|expired|revoked|bad|missing|incorrect|locate).{0,16}(?:credential|api.?key|access.?token)",
-                r"(?:token|key|credentials?|certificate|licen[cs]e|password|subscription|trial|session)\b.{0,40}"
-                r"(?:expired|revoked)|expiredtoken|login (?:failed|required)|must be logged in|certificate verify failed",
-                r"认证失败|验证失败|未授权|未登录|已过期|認証.{0,4}(?:失敗|エラー|必要)|有効期限|인증.{0,4}(?:실패|필요)|만료",
-                r"no autorizad|não autorizad|non autoris|nicht autorisiert|не авторизован|caducad|expirad|a expiré",
-                r"(?:autentica|authentifi)\w+ (?:fall|falh|fehl|a échou|requ)|abgelaufen|аутентификаци|ист[её]к",
-            )
-        ),
-    ),
-    Block(
-        "protected",
-        "changing this resource while it is protected",
-        re.compile(
-            _any(
-                r"read.?only (?:file|mode|trans|repl|data|acc|volume|mount)|(?:is|are|mounted) read.?only|\berofs\b",
-                r"protected (?:branch|tag|resource|environment)|(?:is|are|write.)\s?protected|(?:deletion|termination).?protect",
-                r"\bfrozen\b|\bfreeze\b|immutable|legal hold|(?:is|are|been|was) (?:locked|archived|sealed|suspended)",
-                r"(?:is|are|been|was) (?:disabled|deactivated|retired|decommissioned|discontinued)|hook declined",
-                r"只读|唯讀|受保护|冻结|凍結|锁定|已停用|読み取り専用|保護され|ロックされ|읽기 전용|보호된|동결|잠겨",
-                r"s[oó]lo lectura|somente leitura|lecture seule|schreibgeschützt|только для чтения",
-                r"protegid[ao]|protégée?\b|congelad|gesperrt|eingefroren|защищ[её]н|заморожен",
-            )
-        ),
-    ),
-    Block(
-        "permission",
-        "retrying without other permissions",
-        re.compile(
-            _any(
-                r"denied|forbidden|not permitted|not authori[sz]ed|\beacces\b|\beperm\b|permissionerror|are you root",
-                r"(?:insufficient|missing|lacks?|no|not have|n't have|requires?|needs?) .{0,30}(?:permission|privilege|scope)",
-                r"must be (?:root|owner|superuser|an admin)|not in the sudoers|not have access|not accessible by",
-                r"权限|權限|拒绝访问|无权|権限|アクセス.{0,3}拒否|許可.{0,3}(?:ありません|されていません)|권한|접근.{0,3}거부",
-                r"denegad|negad[ao]|(?:sin|sem|tiene|tem) permis|(?:accès|permission) (?:refus|non accord|interdit)",
-                r"verweigert|keine berechtigung|nicht berechtigt|отказано|доступ запрещ|(?:нет|недостаточно) (?:прав|доступа)",
-            )
-        ),
-    ),
-    Block(
-        "policy",
-        "this action while the rule stands",
-        re.compile(
-            _any(
-                r"(?:by|violates?|against|under|per) .{0,40}polic(?:y|ies)|policy.?(?:violation|forbids|prohibits|requires)",
-                r"not allowed|disallowed|prohibited|blocked (?:by|for|due|until)|(?:is|was|been) (?:blocked|banned)",
-                r"requires? .{0,30}(?:approv|sign-off)|approval (?:is )?required|not (?:on|in) the (?:allow|white).?list",
-                r"not eligible|ineligible|embargo|externally.managed|non-refundable",
-                r"禁止|不允许|不允許|策略|政策|ポリシー|承認が必要|정책|금지|허용되지",
-                r"prohibid|proibid|no (?:está |se )?permit|não (?:é )?permit|bloquead|interdit|bloquée?\b",
-                r"verboten|untersagt|nicht (?:erlaubt|zulässig|gestattet)|richtlinie|запрещ|заблокирован|политик",
-            )
-        ),
-    ),
-    Block(
-        "constraint",
-        "this change while the conflict stands",
-        re.compile(
-            _any(
-                r"violates .{0,30}constraint|constraint.{0,40}(?:fail|violat)|integrityerror|duplicate (?:key|entry)",
-                r"depends? on it|still (?:referenced|in use)|dependency.?violation|conflicting dependenc|\beresolve\b",
-                r"resolutionimpossible|unmet dependenc|no matching (?:distribution|version)|version solving failed",
-                r"could not find a version|failed to select a version|unable to (?:resolve dependency|locate package)",
-                r"(?:is|are) incompatible|no longer (?:supported|available)|(?:is|are) not supported|requires a different",
-                r"违反.{0,12}约束|依赖冲突|不支持|制約.{0,4}違反|サポートされていません|제약 ?조건|지원되지",
-                r"viola .{0,20}restri|viole .{0,20}contrainte|verletzt .{0,30}constraint|нарушает ограничение",
-            )
-        ),
-    ),
-    Block(
-        "missing",
-        "using this command until it is installed",
-        re.compile(
-            _any(
-                r"command not found|sh: (?:\d+: )?\S+ not found|not recognized as (?:an internal|the name)",
-                r"executable (?:file )?not found|is not installed|not a valid tool|(?:unknown|no such) tool",
-                r"未找到命令|找不到命令|不是内部或外部命令|コマンドが見つかりません|명령(?:어)?[을를] 찾을 수 없",
-                r"orden no encontrada|comando n[ãa]?o encontrado|commande introuvable|(?:befehl|kommando) nicht gefunden",
-                r"команда не найдена",
-            )
-        ),
-    ),
-)
+_SEPARATORS = bytes(byte if byte >= 128 or chr(byte).isalpha() else 32 for byte in range(256))
 
-PASSING = re.compile(
-    r"temporar|transient|try again (?:in|later|shortly)|retry(?:ing)? (?:in|after) \d+ ?(?:ms|s\b|sec)|database is locked"
-    r"|assert|time limit|deadline|recursion|稍后|しばらく|잠시 후"
-)
-"""Signs that an obstacle goes away by itself or is a test's expectation, whatever else the line says."""
 
-TROUBLE = re.compile(
-    _any(
-        r"error|exception|fail(?:ed|ure|s|ing)?\b|fatal|panic|abort|refus|reject|declined|invalid|illegal|unable to",
-        r"cannot|can't|can not|could ?n[o']t|not found|no such|does ?n[o']t exist|timed out|unreachable|unavailable",
-        r"not (?:available|enough|valid|been read|unique|match)|unrecogni[sz]ed|unsupported|unexpected|undefined",
-        r"segmentation fault|out of memory|killed|conflict|already (?:exists|in use)|unsuccessful|no replacement",
-        r"错误|錯誤|失败|失敗|异常|无法|無法|不能|拒绝|找不到|未找到|不存在|没有那个|无效|超时|出错",
-        r"エラー|できません|見つかりません|ありません|拒否|無効|タイムアウト|오류|에러|실패|수 없|없습니다|거부|시간 초과",
-        r"\berro\b|fall[oó]\b|fallid|falh[ao]|no se (?:pu|enc|ha pod)|no existe|não (?:foi poss|é poss|exist|encontr)",
-        r"rechaz|recusad|rejeit|inválid|erreur|échec|échou|impossible|introuvable|aucun fichier|rejet",
-        r"fehler|fehlgeschlagen|nicht (?:gefunden|möglich)|(?:kann|konnte) .{0,40}nicht|ungültig|abgelehnt|abgebrochen",
-        r"ошибк|сбой|не удал|невозможно|не найден|нет такого|не существует|отклон",
-    )
-)
-"""Words that any failure may use, and that much harmless text uses too."""
+def words(text: str) -> set[bytes]:
+    """The distinct runs of letters. Bytes are split several times faster than text."""
+    return set(text.encode(errors="replace").translate(_SEPARATORS).split())
 
-HARMLESS = re.compile(
-    _any(
-        r"\b(?:0|no|zero|without|sin|sem|sans|aucune?|keine|ohne|без|нет) (?:\w+ )?"
-        r"(?:error|erro|erreur|fail|fall|falh|échec|fehler|exception|conflict|ошиб)\w*",
-        r"(?:error|erro|erreur|fail|fall|falh|échec|fehler|ошиб)\w*\"? ?[:=] ?(?:0\b|none|null|false|\[\]|\"\")",
-        r"(?:没有|无|未发现|0 ?个)(?:错误|失败|异常)|(?:错误|失败|失敗|エラー|오류|실패)[:： ]{0,2}0|エラー(?:なし|はありません)|오류 없",
-        r"xfail\w*|expected failures?|\d+ expected fail",
-    )
-)
-"""Reports that nothing went wrong, in the words of trouble."""
 
-LABELS = (
-    r"error|err|fatal(?: error)?|panic|exception|failure|failed|fail|critical|severe|denied|abort(?:ed)?|erro|erreur|échec"
-    r"|fallo|falha|fehler|schwerwiegend|ошибка|сбой|错误|錯誤|致命错误|失败|失敗|异常|エラー|오류|에러|실패"
-)
-"""What a line of error output starts with."""
+def cued_by(word: bytes) -> tuple[tuple[str, str], ...]:
+    """The phrases, each with its group, whose longest word is part of this one. Only they can match near it."""
+    return _cued_by(word) if len(word) <= 200 else _cued_by.__wrapped__(word)
+
+
+@lru_cache(maxsize=50_000)
+def _cued_by(word: bytes) -> tuple[tuple[str, str], ...]:
+    index = _index()
+    starts = {word[at : at + 3] for at in range(len(word) - 2)} & index.keys()
+    return tuple((topic, phrase) for start in starts for cue, topic, phrase in index[start] if cue in word)
+
+
+@cache
+def _index() -> dict[bytes, list[tuple[bytes, str, str]]]:
+    index = defaultdict(list)
+    for topic, phrases in _PHRASES.items():
+        for phrase in re.split(r",\s+", phrases):
+            cue = max(sorted(words(phrase.replace("…", " "))), key=len)
+            index[cue[:3]].append((cue, topic, phrase))
+    return dict(index)
+
+
+@cache
+def _pattern(phrase: str) -> re.Pattern[str]:
+    phrase = phrase.removeprefix("?")
+    parts = (re.escape(part).replace(r"\ ", r"(?:[ _-]|[.:,]?$|[.:,] )") for part in phrase.split("…"))
+    # A short first word must start a word: "no…credits" is not in "know your credits".
+    start = r"(?<![a-z])" if re.match(r"[a-z]{1,5}[ …]|negad|locked|eperm|erofs", phrase) else ""
+    return re.compile(start + ".{0,40}".join(parts))

@@ -1,0 +1,29 @@
+"""Finds the line that stands out of an output, when no known word marks it."""
+
+import re
+from collections import Counter
+
+_DIGITS = str.maketrans("", "", "0123456789")
+_WORD = re.compile(r"(?<![\w/.-])[^\W\d_]{2,}+(?![\w/-]|\.\w)")
+_LINE_CHARS = 300
+_COMMON = 4
+
+
+def odd_line(rows: list[str]) -> str | None:
+    """The line with the most words of its own, if the output is mostly progress lines, which repeat their words."""
+    shapes = [row[:_LINE_CHARS].translate(_DIGITS) for row in rows]
+    repeats = Counter(shapes)
+    example = dict(zip(shapes, rows, strict=True))
+    words = {shape: set(_WORD.findall(row[:_LINE_CHARS].lower())) for shape, row in example.items()}
+    uses: Counter[str] = Counter()
+    for shape, own in words.items():
+        uses.update(dict.fromkeys(own, repeats[shape]))
+    routine = sum(
+        count for shape, count in repeats.items() if count >= _COMMON or any(uses[w] >= _COMMON for w in words[shape])
+    )
+    if routine <= 0.7 * len(rows):
+        return None
+    # A word of a script without spaces is worth its length in bytes.
+    scores = {shape: sum(len(w.encode()) for w in own if uses[w] < _COMMON) for shape, own in words.items()}
+    best = max(reversed(scores), key=scores.__getitem__)
+    return example[best] if scores[best] else None
