@@ -1,0 +1,1 @@
+"""Facts that outlive the prompt: kept in SQL, found by full text and by meaning. Nothing here knows a graph."""

@@ -1,0 +1,1 @@
+"""The optional helper model: it works in the background, and nothing it says is used unchecked."""
