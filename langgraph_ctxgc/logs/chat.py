@@ -17,12 +17,9 @@ _ROLES = {
 
 
 def is_message(record: Node) -> bool:
-    kind = record.get("type").keyword()
-    return (
-        (bool(role_of(record))
-        and not {"content", "tool_calls"}.isdisjoint(_body(record).value))
-        or (kind == "function_call")
-    )
+    if role_of(record):
+        return "content" in _body(record) or "tool_calls" in _body(record)
+    return record.get("type").keyword() == "function_call"
 
 
 def is_langchain(record: Node) -> bool:

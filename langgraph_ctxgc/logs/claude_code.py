@@ -10,7 +10,7 @@ def is_entry(record: Node) -> bool:
 
 
 def read(records: list[Node], transcript: Transcript) -> None:
-    entries = [record for record in records if record.get("type").keyword() in ("user", "assistant")]
+    entries = [record for record in records if "role" in record.get("message")]
     # A sub-agent's entries are another conversation, unless the file holds nothing else.
     entries = [entry for entry in entries if not _of_subagent(entry)] or entries
     seen: set[str] = set()

@@ -6,6 +6,7 @@ from langgraph_ctxgc.logs.nodes import Node
 
 CALL_BLOCKS = {"tool_use", "tool_call", "function_call", "custom_tool_call"}
 RESULT_BLOCKS = {"tool_result", "function_call_output", "custom_tool_call_output"}
+_SPOKEN = {"text", "input_text", "output_text", "refusal"}
 _UNSPOKEN = {"thinking", "redacted_thinking", "reasoning", "reasoning_content"} | CALL_BLOCKS | RESULT_BLOCKS
 _MEDIA = ("image", "audio", "video", "file", "document")
 
@@ -19,11 +20,11 @@ def text_of(content: Node) -> str:
     kind = content.get("type").keyword()
     if kind in _UNSPOKEN:
         return ""
-    if isinstance(text := content.get("text", "refusal").value, str) and (kind or len(content.value) == 1):
-        return text
+    if kind in _SPOKEN or content.value.keys() == {"text"}:
+        return text_of(content.get("text", "refusal"))
     if medium := next((medium for medium in _MEDIA if medium in kind.split("_")), None):
         return f"[{medium}]"
-    return json.dumps(content.value, ensure_ascii=False)
+    return json.dumps(content.value, ensure_ascii=False, default=str)
 
 
 def blocks_of(content: Node, kinds: set[str]) -> list[Node]:

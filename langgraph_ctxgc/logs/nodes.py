@@ -106,10 +106,14 @@ def parse_records(text: str, file: str) -> list[Node]:
             raise _too_deep(record) from None
         except ValueError:
             raise record.error("a number has thousands of digits. Put it in quotes") from None
-        if too_deep(value):
-            raise _too_deep(record)
-        records.append(replace(record, value=value))
+        records.append(checked(replace(record, value=value)))
     return records
+
+
+def checked(record: Node) -> Node:
+    if too_deep(record.value):
+        raise _too_deep(record)
+    return record
 
 
 def too_deep(value: object) -> bool:
@@ -127,10 +131,15 @@ def _too_deep(record: Node) -> InputError:
 
 
 def _syntax_error(record: Node, error: json.JSONDecodeError) -> InputError:
-    at_end = error.pos >= len(record.source) or error.msg.startswith("Unterminated string")
-    cause = (
-        "the file ends in the middle of the JSON" if at_end else f"this is not JSON ({error.msg.removesuffix(' at')})"
-    )
+    before, after = record.source[: error.pos].rstrip()[-1:], record.source[error.pos : error.pos + 1]
+    if not after or error.msg.startswith("Unterminated string"):
+        cause = "the file ends in the middle of the JSON"
+    elif before == "," and after in "]}":
+        cause = "JSON allows no comma before a closing bracket"
+    elif after in "#/":
+        cause = "JSON allows no comments"
+    else:
+        cause = f"this is not JSON ({error.msg.removesuffix(' at')})"
     start = _line(record.source, record.offset)
     origin = f", in the record that starts on line {start}" if start not in (1, error.lineno) else ""
     return InputError(

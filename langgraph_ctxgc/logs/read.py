@@ -1,21 +1,17 @@
 """Find the conversations in a file, whatever its format and wrapping."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from langchain_core.messages import AIMessage
+from langchain_core.messages import AIMessage, BaseMessage
 
 from langgraph_ctxgc.errors import InputError
 from langgraph_ctxgc.logs import atif, chat, claude_code, openhands, swe_agent
 from langgraph_ctxgc.logs.content import text_of
 from langgraph_ctxgc.logs.conversation import Conversation, Transcript
 from langgraph_ctxgc.logs.decode import read_text
-from langgraph_ctxgc.logs.nodes import Node, parse_records
-
-
-class NoConversationError(InputError):
-    """The file is sound, but is no log of an agent."""
+from langgraph_ctxgc.logs.nodes import Node, checked, parse_records
 
 
 @dataclass(frozen=True)
@@ -42,15 +38,28 @@ _USUAL_FIELDS = ("messages", "history", "steps", "events", "traj", "values", "ou
 
 def read_log(path: str | os.PathLike[str]) -> list[Conversation]:
     """Return every conversation in a JSON or JSON Lines file."""
-    return conversations_in(parse_records(read_text(path), str(path)), str(path))
+    return _conversations(parse_records(read_text(path), str(path)), str(path))
 
 
-def conversations_in(records: list[Node], name: str) -> list[Conversation]:
+def read_messages(
+    messages: Sequence[object], name: str = "messages", times: Sequence[float | None] = ()
+) -> list[Conversation]:
+    """The same for LangChain messages, or for messages of any format that are already parsed."""
+    if not isinstance(messages, Sequence):
+        raise InputError(f"{messages!r:.60} is no log. Give a path, or a list of messages.")
+    records = [dict(message) if isinstance(message, BaseMessage) else message for message in messages]
+    for record, time in zip(records, times, strict=False):
+        if isinstance(record, dict):
+            record["ts"] = time
+    return _conversations(checked(Node(records, name)).items(), name)
+
+
+def _conversations(records: list[Node], name: str) -> list[Conversation]:
     found = list(_search(records, None, name))
     if not found:
         formats = ", ".join(format.name for format in _FORMATS)
-        cause = "no conversation with a model's reply was found" if records else "the file is empty"
-        raise NoConversationError(f"{name}: {cause}. Logs of these kinds are read: LangGraph, {formats}.")
+        cause = "no conversation with a model's reply was found" if records else "it is empty"
+        raise InputError(f"{name}: {cause}. Logs of these kinds are read: LangGraph, {formats}.")
     if len(found) == 1:
         return found
     return [replace(conversation, name=f"{name}#{number}") for number, conversation in enumerate(found, 1)]

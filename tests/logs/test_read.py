@@ -130,7 +130,7 @@ def test_attachments_become_a_word(load):
 @pytest.mark.parametrize(
     ("log", "message"),
     [
-        ("", "log: the file is empty"),
+        ("", "log: it is empty"),
         ({"name": "a package"}, "no conversation .* Claude Code"),
         ("role,content\nuser,hi", "line 1, column 1: this is not JSON"),
         (s.as_lines(s.OPENAI[:2]) + '{"role": oops}\n' + s.as_lines(s.OPENAI), "line 3, column 10: this is not JSON"),
@@ -141,6 +141,8 @@ def test_attachments_become_a_word(load):
         ([{**s.OPENAI[-1], "tool_calls": [{}]}], "line 6, .* has no name"),
         ("[" * 101 + "]" * 101, "line 1: .* limit of 100"),
         ("\n" + "[" * 1_000_000, "line 2: .* limit of 100"),
+        ('[{"role": "user"},\n]', "line 2, .* no comma before a closing bracket"),
+        ("// exported today\n[]", "line 1, .* no comments"),
         ("9" * 5000, "line 1: a number has thousands of digits"),
     ],
     ids=lambda value: str(value)[:24],
