@@ -1,0 +1,84 @@
+"""What a report shows, as plain data. Model calls are numbered from 0."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+Fate = Literal["shown", "trimmed", "pruned", "masked", "folded"]
+
+
+@dataclass(frozen=True)
+class Call:
+    layers: tuple[int, int, int, int]
+    """Tokens in L0 to L3."""
+    uncollected: int
+
+
+@dataclass(frozen=True)
+class Part:
+    """One message of a prompt."""
+
+    role: str
+    text: str
+    tokens: int
+
+
+@dataclass(frozen=True)
+class Commit:
+    call: int
+    reason: str
+    before: tuple[Part, ...]
+    """The prompt that would have been sent without the commit."""
+    after: tuple[Part, ...]
+
+
+@dataclass(frozen=True)
+class Change:
+    call: int
+    fate: Fate
+    reason: str = ""
+
+
+@dataclass(frozen=True)
+class Item:
+    """A step or a user message, and what became of it."""
+
+    address: str
+    label: str
+    tokens: int
+    text: str
+    changes: tuple[Change, ...]
+
+
+@dataclass(frozen=True)
+class Line:
+    """How one policy fared."""
+
+    policy: str
+    figures: tuple[str, ...]
+    """One cell for each of the report's `columns`."""
+    costs: tuple[float, ...]
+    """The cost of each call, in dollars."""
+
+
+@dataclass(frozen=True)
+class Event:
+    """Something to point out at a call, such as a guard that fired."""
+
+    call: int
+    kind: str
+    text: str
+
+
+@dataclass(frozen=True)
+class Report:
+    title: str
+    basis: str
+    """Where the figures come from, and what they leave out."""
+    budget: int
+    calls: tuple[Call, ...]
+    columns: tuple[str, ...]
+    lines: tuple[Line, ...]
+    """No collection first, the collector last."""
+    commits: tuple[Commit, ...]
+    items: tuple[Item, ...]
+    events: tuple[Event, ...]
