@@ -1,0 +1,3 @@
+from langgraph_ctxgc.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,29 @@
+"""All output goes through here, so that text from a log can never steer the terminal."""
+
+import json
+import re
+import sys
+from typing import TextIO
+
+from tqdm import tqdm
+
+# Control characters but for tab and line feed, marks that reorder or break lines, and lone surrogates.
+_UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def say(text: object) -> None:
+    print(_printable(str(text), sys.stdout))
+
+
+def say_json(value: object) -> None:
+    print(json.dumps(value, indent=2))
+
+
+def complain(text: str) -> None:
+    tqdm.write(_printable(f"ctxgc: {text}", sys.stderr), file=sys.stderr)  # above any progress bar
+
+
+def _printable(text: str, stream: TextIO) -> str:
+    text = _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], text.replace("\r\n", "\n"))
+    encoding = stream.encoding or "utf-8"
+    return text.encode(encoding, "backslashreplace").decode(encoding)

@@ -1,0 +1,7 @@
+"""Run recorded conversations through the collector and through simpler policies, and compare them."""
+
+from langgraph_ctxgc.replay.compare import replay
+from langgraph_ctxgc.replay.results import Replay, Run
+from langgraph_ctxgc.replay.score import Score
+
+__all__ = ["Replay", "Run", "Score", "replay"]

@@ -1,0 +1,51 @@
+"""From what the user names (files, folders, messages) to conversations."""
+
+import os
+import warnings
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from langchain_core.messages import BaseMessage
+from tqdm import tqdm
+
+from langgraph_ctxgc.errors import ContextGCWarning, InputError
+from langgraph_ctxgc.logs.conversation import Conversation
+from langgraph_ctxgc.logs.read import read_log, read_messages
+
+Source = str | os.PathLike[str] | Sequence[BaseMessage]
+
+_SUFFIXES = {".json", ".jsonl", ".ndjson", ".traj", ".db", ".sqlite", ".sqlite3"}
+
+
+def conversations_of(sources: Sequence[Source], *, progress: bool) -> Iterator[Conversation]:
+    """A file that was named must be readable. In a folder, one that is not is passed over with a warning."""
+    files: dict[Path, bool] = {}
+    for source in sources:
+        if not isinstance(source, str | os.PathLike):
+            yield from read_messages(source)
+        elif os.path.isdir(source):  # noqa: PTH112  (unlike Path.is_dir, it never raises)
+            files = dict.fromkeys(_logs_under(Path(source)), False) | files
+        else:
+            files[Path(source)] = True
+    with tqdm(sorted(files), unit="file", leave=False, disable=not progress or len(files) < 2) as bar:
+        for path in bar:
+            try:
+                found = read_log(path)
+            except InputError as error:
+                if files[path]:
+                    raise
+                warnings.warn(f"Passed over {error}", ContextGCWarning, stacklevel=2)
+            else:
+                yield from found
+
+
+def _logs_under(folder: Path) -> list[Path]:
+    found = [
+        Path(parent, name)
+        for parent, _, names in os.walk(folder)
+        for name in names
+        if Path(name.lower().removesuffix(".gz")).suffix in _SUFFIXES and not name.startswith(".")
+    ]
+    if not found:
+        raise InputError(f"{folder}: no file in this folder ends in {', '.join(sorted(_SUFFIXES))}. Name the files.")
+    return found

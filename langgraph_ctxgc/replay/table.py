@@ -1,0 +1,44 @@
+"""Scores as the cells of a table, the same in the terminal, a notebook and the report."""
+
+from collections.abc import Sequence
+
+from langgraph_ctxgc.replay.score import Score
+
+COLUMNS = ("cost", "vs none", "bill", "tokens", "largest", "breaks", "over", "names", "lines")
+KEY = (
+    "bill: the prompts, priced under the cache. cost: the bill plus looking up what was out of sight. "
+    "breaks: prompts that rewrite the one before. over: prompts above the budget. "
+    "names, lines: steps that could see every name, or every line, that their calls reused."
+)
+
+
+def cells(score: Score, uncollected: Score) -> tuple[str, ...]:
+    return (
+        _dollars(score.cost),
+        f"{score.cost / uncollected.cost:.0%}",
+        _dollars(score.bill),
+        *(f"{n:,}" for n in (score.tokens, score.largest_prompt, score.cache_breaks, score.over_budget)),
+        _seen(score.steps_missing_names, score.steps_needing_names),
+        _seen(score.steps_missing_lines, score.steps_needing_lines),
+    )
+
+
+def aligned(rows: Sequence[Sequence[str]], *, left: int = 1) -> str:
+    """The first `left` columns hold words, and the others figures."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join(
+        "  ".join(cell.ljust(widths[i]) if i < left else cell.rjust(widths[i]) for i, cell in enumerate(row)).rstrip()
+        for row in rows
+    )
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def _dollars(amount: float) -> str:
+    return f"${amount:,.{4 if amount < 0.1 else 2}f}"
+
+
+def _seen(missing: int, needing: int) -> str:
+    return f"{1 - missing / needing:.1%}" if needing else "-"

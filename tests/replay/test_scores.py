@@ -1,0 +1,76 @@
+import json
+
+import pytest
+from langchain_core.messages import AIMessage, HumanMessage
+
+from langgraph_ctxgc.errors import SettingsError
+from langgraph_ctxgc.providers.catalog import Cache
+from langgraph_ctxgc.replay import replay
+from langgraph_ctxgc.tokens import count_tokens
+from tests.support.recordings import module_text, reading_session, step
+
+BUDGET = 6_000
+
+
+def scores(log, **options):
+    return replay(log, budget=BUDGET, **options).runs[0].scores
+
+
+def test_the_bill_is_writes_of_what_is_new_and_reads_of_the_rest():
+    texts = ["Name a colour.", "Green.", "And another?", "Blue."]
+    log = [kind(text) for kind, text in zip([HumanMessage, AIMessage] * 2, texts, strict=True)]
+    first, reply, second, _ = (4 + count_tokens(text) for text in texts)
+    score = scores(log, price=2, cache=Cache(read=0.2, write=1.5, ttl=60))["no collection"]
+    assert (score.calls, score.tokens, score.cache_breaks) == (2, 2 * first + reply + second, 0)
+    assert score.bill == score.cost == pytest.approx((1.5 * (first + reply + second) + 0.2 * first) * 2 / 1e6)
+
+
+def test_pauses_longer_than_the_cache_lasts_make_every_token_a_write():
+    cold = scores(reading_session(8, gap=301))["no collection"]
+    assert cold.bill == pytest.approx(1.25 * cold.tokens * 3 / 1e6)
+    assert scores(reading_session(8, gap=301), cache="anthropic-1h")["no collection"].bill < cold.bill / 2
+
+
+def test_a_sliding_window_sends_less_and_costs_more():
+    found = scores(reading_session(40))
+    none, window, bulk = found["no collection"], found["sliding window"], found["bulk masking"]
+    assert window.tokens < none.tokens and window.bill > none.bill > bulk.bill
+    assert window.cache_breaks == none.over_budget > 4 * bulk.cache_breaks > 0
+    assert window.over_budget == bulk.over_budget == 0
+    assert BUDGET - 700 < window.largest_prompt <= BUDGET
+
+
+@pytest.mark.parametrize(("module", "missed"), [(0, 1), (29, 0)])
+def test_an_edit_that_quotes_a_dropped_line_is_a_miss_and_is_priced(module, missed):
+    old = module_text(module).splitlines()[7]
+    edit = step(99, "edit_file", {"old": old, "new": "a line that nothing before it ever held"}, "Edited.")
+    found = scores(reading_session(30, then=edit))
+    window = found["sliding window"]
+    assert (window.steps_needing_lines, window.steps_missing_lines, window.steps_missing_names) == (1, missed, missed)
+    assert (window.cost > window.bill) == bool(missed)
+    assert found["no collection"].steps_missing_lines == 0
+
+
+def test_the_baselines_keep_the_newest_step_even_over_the_budget():
+    log = reading_session(3, then=step(99, "read_file", {"path": "big.py"}, module_text(99, 600)))
+    found = scores(log)
+    assert found["sliding window"].over_budget == found["bulk masking"].over_budget == 1
+
+
+def test_a_sweep_sums_each_budget_over_the_conversations():
+    result = replay(reading_session(20), reading_session(5), budget=[8_000, 4_000])
+    assert list(result.totals) == [4_000, 8_000]
+    assert result.totals[4_000]["bulk masking"].calls == 21 + 6
+    assert result.totals[4_000]["bulk masking"].tokens < result.totals[8_000]["bulk masking"].tokens
+    assert "2 conversations (OpenAI), 27 model calls" in str(result)
+    assert result._repr_html_().count("<table>") == 2
+    assert json.loads(json.dumps(result.to_dict()))["totals"][0]["scores"]["no collection"]["calls"] == 27
+    assert result.to_frame().groupby(["budget", "policy"]).calls.sum().unique().tolist() == [27]
+
+
+@pytest.mark.parametrize(
+    "option", [{"budget": 0}, {"budget": []}, {"budget": "32k"}, {"price": 0}, {"price": float("nan")}, {"cache": "x"}]
+)
+def test_bad_options_are_refused_by_name(option):
+    with pytest.raises(SettingsError, match=next(iter(option))):
+        replay(reading_session(1), **option)
