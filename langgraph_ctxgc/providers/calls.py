@@ -52,9 +52,7 @@ def unlisted_calls(reply: AIMessage) -> list[Call]:
                 args = inner.get("args") or inner.get("arguments") or inner.get("input") or inner.get("partial_json")
                 found.append({"name": inner.get("name"), "args": args or {}, "id": call_id(block)})
     if not (found or reply.tool_calls or reply.invalid_tool_calls):
-        for entry in reply.additional_kwargs.get("tool_calls") or ():
-            function = entry.get("function") or {}
-            found.append({"name": function.get("name"), "args": function.get("arguments"), "id": entry.get("id")})
+        found = _raw_calls(reply)
     if not found:
         return found
     listed = {call.get("id") or "" for calls in (reply.tool_calls, reply.invalid_tool_calls) for call in calls}
@@ -78,6 +76,15 @@ class _Changes:
     def take(self, old_id: str | None) -> ToolCall | None:
         waiting = self._waiting[old_id or ""]
         return waiting.popleft() if waiting else None
+
+
+def _raw_calls(reply: AIMessage) -> list[Call]:
+    """What the OpenAI and Gemini clients fall back on when a reply lists no calls."""
+    entries = reply.additional_kwargs.get("tool_calls") or []
+    if "function_call" in reply.additional_kwargs and "google" in str(reply.response_metadata.get("model_provider")):
+        entries = [{"function": reply.additional_kwargs["function_call"]}]
+    functions = [(entry.get("id"), entry.get("function") or {}) for entry in entries]
+    return [{"name": function.get("name"), "args": function.get("arguments"), "id": id_} for id_, function in functions]
 
 
 def _is_call(block: Block) -> bool:

@@ -18,7 +18,7 @@ _SENT, _LIMIT = (
     for wordings in (
         (
             r"too long: # tokens",
-            r"(?:resulted in|request has|request contains|you passed|prompt contains(?: at least)?) # (?:input )?tokens",
+            r"(?:resulted in|request has|request contains|you passed|contains at least) # (?:input )?tokens",
             r"# in (?:the messages|your prompt)",
             r"(?:input token count|request) \(#",
             r"context limit: # \+",

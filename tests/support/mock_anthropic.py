@@ -1,0 +1,217 @@
+"""Claude, through Anthropic's Messages API and through Bedrock's Converse API."""
+
+import json
+import re
+
+from tests.support.mock_server import MockServer, digest, require
+
+_BLOCKS = {
+    "user": {"text", "image", "document", "tool_result"},
+    "assistant": {"text", "thinking", "redacted_thinking", "tool_use", "server_tool_use", "web_search_tool_result"},
+}
+
+
+class AnthropicServer(MockServer):
+    """Signs each thinking block over the tools, the system prompt, the messages and the thinking before it."""
+
+    def __init__(self, *args, **options):
+        super().__init__(*args, **options)
+        self._signed = {}
+
+    def model(self, **options):
+        from langchain_anthropic import ChatAnthropic
+
+        defaults = {"model": "claude-fable-5-2", "max_tokens": 1024, "max_retries": 0}
+        return ChatAnthropic(base_url=self.url, api_key="unused", **defaults | options)
+
+    def units(self, body):
+        messages = [(message["role"], block) for message in body["messages"] for block in _blocks(message["content"])]
+        return [[_plain(tool) for tool in body.get("tools", [])], _blocks(body.get("system", [])), *messages]
+
+    def check(self, body):
+        messages = body["messages"]
+        require(messages and messages[0]["role"] == "user", "the first message must be the user's")
+        require(messages[-1]["role"] == "user", "this model does not support assistant message prefill")
+        require(_markers(body) <= 4, "a maximum of 4 blocks with cache_control may be provided")
+        seen, waiting = set(), []
+        for message in messages:
+            blocks = _blocks(message["content"])
+            require(blocks, "all messages must have non-empty content")
+            for block in blocks:
+                _check_block(message["role"], block)
+            answers = [block["tool_use_id"] for block in blocks if block["type"] == "tool_result"]
+            require(sorted(answers) == sorted(waiting), f"tool_use ids {waiting} were answered by {answers}")
+            require(all(block["type"] == "tool_result" for block in blocks[: len(answers)]), "results must come first")
+            require(blocks[-1]["type"] != "thinking", "the final block of a message cannot be thinking")
+            waiting = [block["id"] for block in blocks if block["type"] == "tool_use"]
+            for call_id in waiting:
+                require(call_id not in seen, "tool_use ids must be unique")
+                seen.add(call_id)
+        self._check_thinking(body)
+
+    def _check_thinking(self, body):
+        """Returns the prefix and the chain of thinking that a new block would be signed over."""
+        tools, system, *messages = self.units(body)
+        prefix, chain = digest(tools, system), []
+        for role, block in messages:
+            if block["type"] != "thinking":
+                prefix = digest(prefix, role, block)
+                continue
+            text, signed_prefix, signed_chain = self._signed.get(block.get("signature"), (None, None, None))
+            require(text == block["thinking"], "invalid signature in thinking block")
+            require(signed_prefix == prefix, "thinking block is bound to a different conversation")
+            # A leading run of thinking may be gone. A hole, or a block that has come back, breaks the chain.
+            require(not chain or signed_chain[-len(chain) :] == chain, "the chain of thinking blocks is broken")
+            chain.append(block["signature"])
+        return prefix, chain
+
+    def overflow(self, tokens):
+        return f"prompt is too long: {tokens} tokens > {self.window} maximum"
+
+    def error(self, message):
+        return {"type": "error", "error": {"type": "invalid_request_error", "message": message}}
+
+    def answer(self, request, reply, thought):
+        content = [{"type": "text", "text": reply.text}] if reply.text.strip() else []
+        content += [
+            {"type": "tool_use", "id": c["id"], "name": c["name"], "input": c["args"]} for c in reply.tool_calls
+        ]
+        if thought:
+            prefix, chain = self._check_thinking(request.body)
+            signature = digest(self.url, thought, prefix)
+            self._signed[signature] = (thought, prefix, chain)
+            content.insert(0, {"type": "thinking", "thinking": thought, "signature": signature})
+        written = request.tokens - request.cached
+        return {
+            "id": f"msg_{digest(self.url, len(self.requests))[:20]}",
+            "type": "message",
+            "role": "assistant",
+            "model": request.body["model"],
+            "content": content,
+            "stop_reason": "tool_use" if reply.tool_calls else "end_turn",
+            "usage": {
+                "input_tokens": 0,
+                "output_tokens": 10,
+                "cache_read_input_tokens": request.cached,
+                "cache_creation_input_tokens": written,
+                "cache_creation": {"ephemeral_5m_input_tokens": written, "ephemeral_1h_input_tokens": 0},
+            },
+        }
+
+    def events(self, answer):
+        yield {"type": "message_start", "message": answer | {"content": [], "stop_reason": None}}
+        for index, block in enumerate(answer["content"]):
+            if block["type"] == "tool_use":
+                empty, deltas = (
+                    {"input": {}},
+                    [{"type": "input_json_delta", "partial_json": json.dumps(block["input"])}],
+                )
+            else:
+                empty = {key: "" for key in block if key != "type"}
+                deltas = [{"type": f"{key}_delta", key: block[key]} for key in empty]
+            yield {"type": "content_block_start", "index": index, "content_block": block | empty}
+            yield from ({"type": "content_block_delta", "index": index, "delta": delta} for delta in deltas)
+            yield {"type": "content_block_stop", "index": index}
+        yield {"type": "message_delta", "delta": {"stop_reason": answer["stop_reason"]}, "usage": answer["usage"]}
+        yield {"type": "message_stop"}
+
+
+class BedrockServer(AnthropicServer):
+    """The same rules in Converse's spelling. It does not stream."""
+
+    def model(self, **options):
+        import boto3
+        from botocore.config import Config
+        from langchain_aws import ChatBedrockConverse
+
+        # With its keys, region and address given, boto looks nothing up.
+        session = boto3.Session(aws_access_key_id="unused", aws_secret_access_key="unused", region_name="us-east-1")
+        config = Config(retries={"total_max_attempts": 1}, defaults_mode="legacy")
+        client = session.client("bedrock-runtime", endpoint_url=self.url, config=config)
+        defaults = {"model": "us.anthropic.claude-fable-5-2", "region_name": "us-east-1", "disable_streaming": True}
+        return ChatBedrockConverse(client=client, bedrock_client=client, **defaults | options)
+
+    def respond(self, body):
+        messages = [{"role": m["role"], "content": _from_converse(m["content"])} for m in body["messages"]]
+        tools = _from_converse(body.get("toolConfig", {}).get("tools", []))
+        system = _from_converse(body.get("system", []))
+        return super().respond({"model": "claude", "tools": tools, "system": system, "messages": messages})
+
+    def overflow(self, tokens):
+        return "Input is too long for requested model."
+
+    def error(self, message):
+        return {"__type": "ValidationException", "message": message}
+
+    def answer(self, request, reply, thought):
+        answer = super().answer(request, reply, thought)
+        return {
+            "output": {"message": {"role": "assistant", "content": [_to_converse(b) for b in answer["content"]]}},
+            "stopReason": answer["stop_reason"],
+            "metrics": {"latencyMs": 1},
+            "usage": {
+                "inputTokens": 0,
+                "outputTokens": 10,
+                "totalTokens": request.tokens + 10,
+                "cacheReadInputTokens": request.cached,
+                "cacheWriteInputTokens": request.tokens - request.cached,
+            },
+        }
+
+
+def _check_block(role, block):
+    require(block["type"] in _BLOCKS.get(role, {"text"}), f"unexpected block {block['type']} from {role}")
+    if block["type"] == "text":
+        require(block["text"].strip(), "text content blocks must contain non-whitespace text")
+    if block["type"] == "tool_use":
+        require(re.fullmatch(r"[\w-]+", block["id"] or ""), "tool_use.id should match the pattern")
+        require(block["name"] and isinstance(block["input"], dict), "tool_use needs a name and an object as input")
+    if block["type"] == "tool_result":
+        require(block["content"] or not block.get("is_error"), "content cannot be empty if is_error is true")
+
+
+def _blocks(content):
+    """Content as the model reads it: a string is one text block, and markers are not part of it."""
+    if isinstance(content, str):
+        return [{"type": "text", "text": content}] if content else []
+    blocks = [_plain(block) for block in content]
+    return [b | {"content": _blocks(b["content"])} if b["type"] == "tool_result" else b for b in blocks]
+
+
+def _plain(block):
+    return {key: value for key, value in block.items() if key != "cache_control"}
+
+
+def _markers(body):
+    parts = [body.get("tools"), body.get("system"), *(message["content"] for message in body["messages"])]
+    marked = sum("cache_control" in block for part in parts if isinstance(part, list) for block in part)
+    return marked + ("cache_control" in body)
+
+
+def _from_converse(content):
+    blocks = []
+    for block in content:
+        ((kind, value),) = block.items()
+        if kind == "cachePoint":
+            blocks[-1]["cache_control"] = value
+        elif kind == "toolUse":
+            blocks.append(
+                {"type": "tool_use", "id": value["toolUseId"], "name": value["name"], "input": value["input"]}
+            )
+        elif kind == "toolResult":
+            inner = _from_converse(value["content"])
+            blocks.append({"type": "tool_result", "tool_use_id": value["toolUseId"], "content": inner})
+        elif kind == "reasoningContent":
+            signed = value["reasoningText"]
+            blocks.append({"type": "thinking", "thinking": signed["text"], "signature": signed.get("signature")})
+        else:
+            blocks.append({"type": kind, kind: value})
+    return blocks
+
+
+def _to_converse(block):
+    if block["type"] == "thinking":
+        return {"reasoningContent": {"reasoningText": {"text": block["thinking"], "signature": block["signature"]}}}
+    if block["type"] == "tool_use":
+        return {"toolUse": {"toolUseId": block["id"], "name": block["name"], "input": block["input"]}}
+    return {"text": block["text"]}
