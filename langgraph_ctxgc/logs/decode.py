@@ -25,7 +25,7 @@ _ARCHIVES = {b"PK\x03\x04": "zip", b"\x28\xb5\x2f\xfd": "zstd", b"\xfd7zXZ": "xz
 
 def read_text(path: str | os.PathLike[str], *, max_bytes: int = MAX_BYTES) -> str:
     """Return the text of a plain or gzipped file in UTF-8, -16 or -32, with every line end as `\\n`."""
-    data = _read_bytes(Path(path), max_bytes)
+    data = read_bytes(Path(path), max_bytes)
     for magic, kind in _ARCHIVES.items():
         if data.startswith(magic):
             raise InputError(f"{path}: this is a {kind} archive. Unpack it first; only gzip is read directly.")
@@ -44,7 +44,8 @@ def read_text(path: str | os.PathLike[str], *, max_bytes: int = MAX_BYTES) -> st
     return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
 
 
-def _read_bytes(path: Path, limit: int) -> bytes:
+def read_bytes(path: Path, limit: int = MAX_BYTES) -> bytes:
+    """Return the content of a plain or gzipped file."""
     try:
         with path.open("rb") as file:
             if os.fstat(file.fileno()).st_size <= limit:

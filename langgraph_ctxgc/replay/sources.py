@@ -8,9 +8,10 @@ from pathlib import Path
 from langchain_core.messages import BaseMessage
 from tqdm import tqdm
 
-from langgraph_ctxgc.errors import ContextGCWarning, InputError
+from langgraph_ctxgc.errors import ContextGCWarning, InputError, StoreError
 from langgraph_ctxgc.logs.conversation import Conversation
 from langgraph_ctxgc.logs.read import read_log, read_messages
+from langgraph_ctxgc.replay.databases import is_database, read_database
 
 Source = str | os.PathLike[str] | Sequence[BaseMessage]
 
@@ -30,8 +31,8 @@ def conversations_of(sources: Sequence[Source], *, progress: bool) -> Iterator[C
     with tqdm(sorted(files), unit="file", leave=False, disable=not progress or len(files) < 2) as bar:
         for path in bar:
             try:
-                found = read_log(path)
-            except InputError as error:
+                found = read_database(path) if is_database(path) else read_log(path)
+            except (InputError, StoreError) as error:
                 if files[path]:
                     raise
                 warnings.warn(f"Passed over {error}", ContextGCWarning, stacklevel=2)
