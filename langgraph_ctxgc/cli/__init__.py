@@ -1,6 +1,7 @@
 """The `ctxgc` command."""
 
 import argparse
+import logging
 import os
 import sys
 import warnings
@@ -20,6 +21,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     for command in (replay,):
         command.register(commands)
     args = parser.parse_args(argv)
+    # It would report each of the user's own classes that is left unread in a checkpoint.
+    logging.getLogger("langgraph.checkpoint.serde").setLevel(logging.ERROR)
     with warnings.catch_warnings():
         warnings.simplefilter("default", ContextGCWarning)
         warnings.showwarning = lambda message, *_, **__: complain(f"warning: {message}")

@@ -53,6 +53,7 @@ class Transcript:
         self._replies: dict[str, _Turn] = {}
         self._reply = _Turn(by_user=False, time=None)
         self._waiting: dict[str, deque[_Call]] = {}
+        self._recent: deque[_Call] = deque()
         self._strays: list[Node] = []
 
     def system(self, text: str, time: float | None = None) -> None:
@@ -73,6 +74,7 @@ class Transcript:
         else:
             self._reply = _Turn(by_user=False, time=time)
             self._turns.append(self._reply)
+            self._recent.clear()
             if key:
                 self._replies[key] = self._reply
         if text:
@@ -85,12 +87,15 @@ class Transcript:
             waiting.clear()  # An id that a later reply uses again no longer means the earlier call.
         call = _Call(id, name or "tool", _as_arguments(arguments), self._reply)
         self._reply.calls.append(call)
+        self._recent.append(call)
         waiting.append(call)
 
     def result(self, id: str, text: str, origin: Node, *, failed: bool = False, time: float | None = None) -> None:
         """Answer the call with this id; without an id, the current reply's first unanswered call."""
         if not id and not self._waiting.get(id):
-            id = next((call.id for call in self._reply.calls if call.result is None), "")
+            while self._recent and self._recent[0].result is not None:
+                self._recent.popleft()
+            id = self._recent[0].id if self._recent else ""
         if waiting := self._waiting.get(id):
             call = waiting.popleft()
             call.result, call.failed, call.time = text, failed, time

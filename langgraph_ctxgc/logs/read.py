@@ -32,6 +32,7 @@ _FORMATS = (
     _Format("Anthropic", chat.is_anthropic, chat.read),
     _Format("OpenAI", chat.is_message, chat.read),
 )
+_SAMPLE = 1_000
 # Where an object holds several candidates, these are the conversation and the others are copies or settings.
 _USUAL_FIELDS = ("messages", "history", "steps", "events", "traj", "values", "outputs")
 
@@ -66,7 +67,8 @@ def _conversations(records: list[Node], name: str) -> list[Conversation]:
 
 
 def _search(records: list[Node], holder: Node | None, name: str) -> Iterator[Conversation]:
-    format = next((format for format in _FORMATS if any(map(format.recognises, records))), None)
+    sample = [record for record in records[:_SAMPLE] if isinstance(record.value, dict)]
+    format = next((format for format in _FORMATS if any(map(format.recognises, sample))), None)
     if format is None:
         for record in _without_earlier_states(records):
             yield from _search_inside(record, None, name)

@@ -59,10 +59,15 @@ def opened_copy(path: Path) -> Iterator[GCSaver]:
             _copy(path, copy)
             with GCSaver(copy, serde=JsonPlusSerializer(allowed_msgpack_modules=None)) as saver:
                 yield saver
-        except sqlite3.Error as error:
-            raise InputError(f"{path}: the database cannot be read ({error}). Restore it from a backup.") from error
+        except InputError:
+            raise
         except StoreError as error:
             raise StoreError(str(error).replace(str(copy), str(path))) from error
+        except (sqlite3.Error, ValueError, LookupError, TypeError) as error:  # Damage shows as any of these.
+            raise InputError(
+                f"{path}: the database cannot be read ({error}). If it is damaged, restore it from a backup; "
+                "else give replay() the thread's messages from Python."
+            ) from error
 
 
 def _copy(path: Path, copy: Path) -> None:
@@ -130,11 +135,11 @@ def _messages_in(values: list[Any]) -> Iterator[BaseMessage]:
     for value in values:
         value = getattr(value, "value", value)  # a snapshot, or an Overwrite
         if isinstance(value, dict) and "__ctxgc__" in value:
-            raise StoreError("These checkpoints refer to messages in a separate store. Export the thread first.")
+            raise ValueError("its messages are in a separate store")
         try:
             messages = convert_to_messages(value if isinstance(value, list) else [value])
         except (ValueError, NotImplementedError, KeyError, TypeError):
-            raise InputError(f"The state key 'messages' holds {value!r:.60}, which is no message.") from None
+            raise ValueError(f"the state key 'messages' holds {value!r:.60}") from None
         yield from (message for message in messages if not isinstance(message, RemoveMessage))
 
 
