@@ -26,6 +26,10 @@ _ENCRYPTION = "encryption"
 class Transaction(Protocol):
     """Statements use `?` placeholders on both databases, and no other question mark."""
 
+    @property
+    def connection(self) -> Any:
+        """The driver's connection, for the official savers."""
+
     def execute(self, sql: str, params: Sequence[Any] = ()) -> list[Row]:
         """Run one statement and return all its rows. To count changed rows, use RETURNING."""
 
@@ -143,6 +147,15 @@ class Database(ABC):
 
 def lock_thread(tx: Transaction, thread_id: str) -> None:
     tx.lock(f"thread {thread_id}")
+
+
+def copy_rows(tx: Transaction, table: str, columns: str, source: str, target: str, order: str = "1") -> None:
+    """Give thread `target` a copy of the rows that thread `source` has in a table."""
+    tx.execute(
+        f"INSERT INTO {table} (thread_id, {columns}) SELECT ?, {columns} FROM {table} "
+        f"WHERE thread_id = ? ORDER BY {order} ON CONFLICT DO NOTHING",
+        (target, source),
+    )
 
 
 def _version(tx: Transaction, component: str) -> int:

@@ -62,7 +62,7 @@ class PostgresDatabase(Database):
         self._pool: ConnectionPool[psycopg.Connection[Row]] = ConnectionPool(
             url, kwargs=options, min_size=1, max_size=_POOL_SIZE, timeout=_WAIT_SECONDS, open=True
         )
-        self._close = weakref.finalize(self, self._pool.close, 0)
+        self._close = weakref.finalize(self, self._pool.close)
         super().__init__()
 
     def __str__(self) -> str:

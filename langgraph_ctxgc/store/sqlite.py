@@ -88,6 +88,7 @@ class SQLiteDatabase(Database):
             try:
                 connection.execute("PRAGMA journal_mode = WAL")
                 connection.execute("PRAGMA foreign_keys = ON")
+                connection.execute("PRAGMA secure_delete = ON")
                 return connection
             except sqlite3.Error as error:
                 # Entering WAL mode does not wait for other processes that are creating the same file.

@@ -1,0 +1,170 @@
+"""Writing and reading checkpoints: values go to the store, and references to them go to the saver."""
+
+import threading
+from collections import OrderedDict
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+from langchain_core.messages import BaseMessage, RemoveMessage
+from langchain_core.runnables import RunnableConfig
+from langgraph.checkpoint.base import (
+    ChannelVersions,
+    Checkpoint,
+    CheckpointMetadata,
+    CheckpointTuple,
+    DeltaChannelHistory,
+)
+from langgraph.checkpoint.serde.types import _DeltaSnapshot, _TranscriptRef, _TranscriptWrite
+from langgraph.types import Overwrite
+
+from langgraph_ctxgc.errors import StoreError
+from langgraph_ctxgc.saver.backends import Backend
+from langgraph_ctxgc.saver.place import Place
+from langgraph_ctxgc.saver.transcripts import Transcripts
+from langgraph_ctxgc.saver.values import reference, referent, referents, stays_inline, values_of
+from langgraph_ctxgc.store.archive import Key, Shelf, keyed
+from langgraph_ctxgc.store.content import Node
+from langgraph_ctxgc.store.database import Transaction
+from langgraph_ctxgc.store.store import Store
+
+_REMEMBERED_CHECKPOINTS = 256
+
+_Archived = dict[str, Collection[Key]]
+"""For each channel, messages that are known to be in the archive."""
+
+
+class Checkpoints:
+    def __init__(self, store: Store, backend: Backend) -> None:
+        self.store, self.backend = store, backend
+        self.transcripts = Transcripts(store, backend)
+        self._archived: OrderedDict[Place, _Archived] = OrderedDict()
+        self._lock = threading.Lock()
+
+    def put(
+        self, config: RunnableConfig, checkpoint: Checkpoint, metadata: CheckpointMetadata, versions: ChannelVersions
+    ) -> RunnableConfig:
+        parent = Place.of(config)
+        place = parent._replace(checkpoint_id=checkpoint["id"])
+        values = checkpoint["channel_values"]
+        appends = {c: self.transcripts.adopt(place, v) for c, v in values.items() if isinstance(v, _TranscriptWrite)}
+        pointers = {channel: _TranscriptRef(write.transcript_id, write.head) for channel, write in appends.items()}
+        stored, nodes = self._pack((values | pointers).values())
+        arrivals, archived = self._arrivals(
+            parent, values | self._deltas(parent, checkpoint, metadata, versions) | appends
+        )
+        # Content is committed before the checkpoint that refers to it, or together with it.
+        with self.backend.atomic():
+            with self.store.database.write() as tx:
+                self._keep(tx, place, nodes)
+                for write in appends.values():
+                    self.transcripts.append(tx, place, write, [self.store.packer.pack(e.value) for e in write.entries])
+                for channel, messages in arrivals.items():
+                    self.store.archive.add(tx, Shelf(*place[:2], channel), messages, place.checkpoint_id)
+            lean: Checkpoint = {**checkpoint, "channel_values": dict(zip(values, stored, strict=True))}
+            saved: RunnableConfig = self.backend.call("put", config, lean, metadata, versions)
+        with self._lock:
+            self._archived[place] = archived
+            if len(self._archived) > _REMEMBERED_CHECKPOINTS:
+                self._archived.popitem(last=False)
+        return saved
+
+    def put_writes(
+        self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str
+    ) -> None:
+        stored, nodes = self._pack(value for _, value in writes)
+        lean = [(channel, value) for (channel, _), value in zip(writes, stored, strict=True)]
+        with self.backend.atomic():
+            if nodes:
+                with self.store.database.write() as tx:
+                    self._keep(tx, Place.of(config), nodes)
+            self.backend.call("put_writes", config, lean, task_id, task_path)
+
+    def _pack(self, values: Iterable[Any]) -> tuple[list[Any], list[Node]]:
+        packed = [(value, None if stays_inline(value) else self.store.packer.pack(value)) for value in values]
+        return [reference(node) if node else value for value, node in packed], [node for _, node in packed if node]
+
+    def _keep(self, tx: Transaction, place: Place, nodes: Sequence[Node]) -> None:
+        self.store.content.save(tx, place.thread_id, nodes)
+        self.store.content.hold(tx, place.thread_id, place.owner, [node.hash for node in nodes])
+
+    def _deltas(
+        self, parent: Place, checkpoint: Checkpoint, metadata: CheckpointMetadata, versions: ChannelVersions
+    ) -> dict[str, list[BaseMessage]]:
+        """A DeltaChannel's new messages are not in the checkpoint, but in the writes of its parent."""
+        counted = metadata.get("counters_since_delta_snapshot") or {}
+        channels = [c for c in counted if c in versions and c not in checkpoint["channel_values"]]
+        if not channels or not parent.checkpoint_id or not (saved := self.backend.get(parent.config)):
+            return {}
+        writes = [(channel, value) for _, channel, value in saved.pending_writes or () if channel in channels]
+        deltas: dict[str, list[BaseMessage]] = {channel: [] for channel in channels}
+        for (channel, _), value in zip(writes, self._unpack(parent.thread_id, [v for _, v in writes]), strict=True):
+            written = [value] if isinstance(value, BaseMessage) else _listed(value)
+            deltas[channel] += [m for m in written if isinstance(m, BaseMessage) and not isinstance(m, RemoveMessage)]
+        return deltas
+
+    def _arrivals(self, parent: Place, values: Mapping[str, Any]) -> tuple[dict[str, dict[Key, Node]], _Archived]:
+        """The messages to add to the archive, and those that the next checkpoint need not add."""
+        with self._lock:
+            archived = self._archived.pop(parent, {})
+        arrivals = {}
+        for channel, value in values.items():
+            items = _listed(value)
+            if channel.startswith("__") or not any(isinstance(item, BaseMessage) for item in items[:1] + items[-1:]):
+                continue
+            present = keyed(self.store.packer.pack_messages(items))
+            known = archived[channel] if channel in archived else self._in_archive(parent, channel)
+            if new := {key: node for key, node in present.items() if key not in known}:
+                arrivals[channel] = new
+            archived[channel] = set(present)
+        return arrivals, archived
+
+    def _in_archive(self, place: Place, channel: str) -> set[Key]:
+        """A subgraph inherits its parent's history at every call. Archiving that again would be quadratic."""
+        path = place.namespace.split("|")
+        namespaces = {"|".join(path[:depth]) for depth in range(len(path) + 1)}
+        return {key for name in namespaces for key in self.store.archive.keys(Shelf(place.thread_id, name, channel))}
+
+    def get(self, config: RunnableConfig) -> CheckpointTuple | None:
+        saved = self.backend.get(config)
+        while saved is not None:
+            if whole := self._unless_removed(saved):
+                return whole
+            saved = self.backend.get(config)
+        return None
+
+    def restored(self, checkpoints: Iterable[CheckpointTuple]) -> Iterator[CheckpointTuple]:
+        return filter(None, map(self._unless_removed, checkpoints))
+
+    def _unless_removed(self, saved: CheckpointTuple) -> CheckpointTuple | None:
+        """The checkpoint with its values, or None if it has been pruned since it was read."""
+        place = Place.of(saved.config)
+        try:
+            values = iter(self._unpack(place.thread_id, values_of(saved)))
+        except StoreError:
+            if self.backend.get(place._replace(checkpoint_id=saved.checkpoint["id"]).config) is None:
+                return None
+            raise
+        channel_values = {channel: next(values) for channel in saved.checkpoint["channel_values"]}
+        writes = saved.pending_writes and [(task, channel, next(values)) for task, channel, _ in saved.pending_writes]
+        return saved._replace(checkpoint={**saved.checkpoint, "channel_values": channel_values}, pending_writes=writes)
+
+    def delta_history(self, config: RunnableConfig, channels: Sequence[str]) -> dict[str, DeltaChannelHistory]:
+        histories = dict(self.backend.call("get_delta_channel_history", config=config, channels=channels))
+        for channel, history in histories.items():
+            writes = history["writes"]
+            seed, *values = self._unpack(Place.of(config).thread_id, [history.get("seed"), *(w[2] for w in writes)])
+            restored = [(*write[:2], value) for write, value in zip(writes, values, strict=True)]
+            histories[channel] = {"writes": restored} | ({"seed": seed} if "seed" in history else {})
+        return histories
+
+    def _unpack(self, thread_id: str, stored: Sequence[Any]) -> list[Any]:
+        loaded = self.store.content.load(thread_id, referents(stored))
+        return [self.store.packer.unpack(root, loaded) if (root := referent(value)) else value for value in stored]
+
+
+def _listed(value: Any) -> list[Any]:
+    if isinstance(value, _TranscriptWrite):
+        return [entry.value for entry in value.entries]
+    if isinstance(value, _DeltaSnapshot | Overwrite):
+        value = value.value
+    return value if isinstance(value, list) else []

@@ -1,0 +1,254 @@
+"""GCSaver: LangGraph's checkpointer interface over the store."""
+
+import asyncio
+import builtins
+import contextvars
+import copy
+from collections.abc import AsyncIterator, Callable, Collection, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import Any, ParamSpec, Self, TypeVar
+
+from langchain_core.messages import BaseMessage
+from langchain_core.runnables import RunnableConfig
+from langgraph.checkpoint.base import (
+    BaseCheckpointSaver,
+    ChannelVersions,
+    Checkpoint,
+    CheckpointMetadata,
+    CheckpointTuple,
+    DeltaChannelHistory,
+)
+from langgraph.checkpoint.serde.base import SerializerProtocol
+from langgraph.checkpoint.serde.types import _Transcript, _TranscriptRef
+
+from langgraph_ctxgc.errors import SettingsError
+from langgraph_ctxgc.saver.backends import CALLER_LOOP, Backend, Embedded, Saver, Wrapped
+from langgraph_ctxgc.saver.checkpoints import Checkpoints
+from langgraph_ctxgc.saver.place import Place
+from langgraph_ctxgc.saver.upkeep import Upkeep
+from langgraph_ctxgc.saver.values import packer_for
+from langgraph_ctxgc.store.archive import Shelf
+from langgraph_ctxgc.store.database import Database, Location, open_database
+from langgraph_ctxgc.store.store import Store
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+class GCSaver(BaseCheckpointSaver[Any]):
+    """A checkpointer that stores each message once and forgets none. It serves both `invoke` and `ainvoke`.
+
+    Args:
+        saver: The path of a SQLite file, a PostgreSQL URL, or a checkpointer to wrap.
+        store: With a wrapped checkpointer, the SQLite path or PostgreSQL URL where messages are kept.
+        serde: With a path or URL, the serializer. If it encrypts, everything in the store is encrypted.
+    """
+
+    store: Store
+    """Where the content, the archive and the audit log are. A ContextGC in the same graph uses it by default."""
+
+    def __init__(
+        self, saver: Location | Saver, *, store: Location | None = None, serde: SerializerProtocol | None = None
+    ) -> None:
+        database, backend = _open(saver, store, serde)
+        database.encrypt_with(backend.saver.serde)
+        self._assemble(database, backend)
+        # Not the loop's own executor: a wrapped saver may need that one while these threads wait for it.
+        self._workers = ThreadPoolExecutor(thread_name_prefix="ctxgc-saver")
+
+    def _assemble(self, database: Database, backend: Backend) -> None:
+        self.serde = backend.saver.serde
+        self.store = Store(database, packer_for(self.serde), keep_all=True)
+        self._backend = backend
+        self._checkpoints = Checkpoints(self.store, backend)
+        self._upkeep = Upkeep(self._checkpoints)
+
+    def transcript(
+        self, config: RunnableConfig, *, key: str = "messages", edits: bool = False
+    ) -> builtins.list[BaseMessage]:
+        """Every message that state key `key` ever held, as first written. With `edits`, later versions too."""
+        return self.store.archive.messages(Shelf(*Place.of(config)[:2], key), edits=edits)
+
+    def search(
+        self, config: RunnableConfig, query: str, *, key: str = "messages", k: int = 5
+    ) -> builtins.list[BaseMessage]:
+        """The `k` messages of the transcript that match the words of `query` best."""
+        return self.store.archive.search(Shelf(*Place.of(config)[:2], key), query, k)
+
+    def export(self, thread_id: str, target: Saver) -> None:
+        """Write a thread into another checkpointer as plain checkpoints, which need nothing from this package."""
+        self._upkeep.export(str(thread_id), Wrapped(target))
+
+    def close(self) -> None:
+        """Close the store. A wrapped checkpointer stays open."""
+        self._workers.shutdown(wait=False)
+        self.store.database.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    @property
+    def config_specs(self) -> builtins.list[Any]:
+        return self._backend.saver.config_specs
+
+    def get_next_version(self, current: Any, channel: None) -> Any:
+        return self._backend.saver.get_next_version(current, channel)
+
+    def with_allowlist(self, extra_allowlist: Collection[tuple[str, ...]]) -> Self:
+        if self._backend.saver.with_allowlist(extra_allowlist) is self._backend.saver:
+            return self
+        clone = copy.copy(self)
+        clone._assemble(self.store.database, self._backend.with_allowlist(extra_allowlist))
+        return clone
+
+    def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
+        return self._checkpoints.get(config)
+
+    def list(
+        self,
+        config: RunnableConfig | None,
+        *,
+        filter: dict[str, Any] | None = None,
+        before: RunnableConfig | None = None,
+        limit: int | None = None,
+    ) -> Iterator[CheckpointTuple]:
+        found = self._backend.call("list", config, filter=filter, before=before, limit=limit)
+        yield from self._checkpoints.restored(found)
+
+    def put(
+        self,
+        config: RunnableConfig,
+        checkpoint: Checkpoint,
+        metadata: CheckpointMetadata,
+        new_versions: ChannelVersions,
+    ) -> RunnableConfig:
+        return self._checkpoints.put(config, checkpoint, metadata, new_versions)
+
+    def put_writes(
+        self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str = ""
+    ) -> None:
+        self._checkpoints.put_writes(config, writes, task_id, task_path)
+
+    def get_transcript(self, *, config: RunnableConfig, ref: _TranscriptRef) -> _Transcript:
+        return self._checkpoints.transcripts.get(Place.of(config), ref)
+
+    def get_delta_channel_history(
+        self, *, config: RunnableConfig, channels: Sequence[str]
+    ) -> Mapping[str, DeltaChannelHistory]:
+        return self._checkpoints.delta_history(config, channels)
+
+    def delete_thread(self, thread_id: str) -> None:
+        """Delete a thread's checkpoints and everything in the store that belongs to it."""
+        self._upkeep.delete_thread(str(thread_id))
+
+    def delete_for_runs(self, run_ids: Sequence[str]) -> None:
+        """Delete the checkpoints of these runs, and from the transcript the messages that only they held."""
+        self._upkeep.delete_for_runs(run_ids)
+
+    def copy_thread(self, source_thread_id: str, target_thread_id: str) -> None:
+        """Copy checkpoints, transcript and audit log to a new thread."""
+        self._upkeep.copy_thread(str(source_thread_id), str(target_thread_id))
+
+    def prune(self, thread_ids: Sequence[str], *, strategy: str = "keep_latest") -> None:
+        """Keep only what the latest checkpoint of each namespace needs, the transcript and the audit log.
+
+        With `strategy="delete"`, delete the threads.
+        """
+        self._upkeep.prune(thread_ids, strategy)
+
+    async def _off_loop(self, work: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+        loop = asyncio.get_running_loop()
+        context = contextvars.copy_context()
+        context.run(CALLER_LOOP.set, loop)
+        return await loop.run_in_executor(self._workers, context.run, partial(work, *args, **kwargs))
+
+    async def atranscript(
+        self, config: RunnableConfig, *, key: str = "messages", edits: bool = False
+    ) -> builtins.list[BaseMessage]:
+        return await self._off_loop(self.transcript, config, key=key, edits=edits)
+
+    async def asearch(
+        self, config: RunnableConfig, query: str, *, key: str = "messages", k: int = 5
+    ) -> builtins.list[BaseMessage]:
+        return await self._off_loop(self.search, config, query, key=key, k=k)
+
+    async def aexport(self, thread_id: str, target: Saver) -> None:
+        await self._off_loop(self.export, thread_id, target)
+
+    async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
+        return await self._off_loop(self.get_tuple, config)
+
+    async def alist(
+        self,
+        config: RunnableConfig | None,
+        *,
+        filter: dict[str, Any] | None = None,
+        before: RunnableConfig | None = None,
+        limit: int | None = None,
+    ) -> AsyncIterator[CheckpointTuple]:
+        found = self.list(config, filter=filter, before=before, limit=limit)
+        while saved := await self._off_loop(lambda: next(found, None)):
+            yield saved
+
+    async def aput(
+        self,
+        config: RunnableConfig,
+        checkpoint: Checkpoint,
+        metadata: CheckpointMetadata,
+        new_versions: ChannelVersions,
+    ) -> RunnableConfig:
+        return await self._off_loop(self.put, config, checkpoint, metadata, new_versions)
+
+    async def aput_writes(
+        self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str = ""
+    ) -> None:
+        await self._off_loop(self.put_writes, config, writes, task_id, task_path)
+
+    async def aget_transcript(self, *, config: RunnableConfig, ref: _TranscriptRef) -> _Transcript:
+        return await self._off_loop(self.get_transcript, config=config, ref=ref)
+
+    async def aget_delta_channel_history(
+        self, *, config: RunnableConfig, channels: Sequence[str]
+    ) -> Mapping[str, DeltaChannelHistory]:
+        return await self._off_loop(self.get_delta_channel_history, config=config, channels=channels)
+
+    async def adelete_thread(self, thread_id: str) -> None:
+        await self._off_loop(self.delete_thread, thread_id)
+
+    async def adelete_for_runs(self, run_ids: Sequence[str]) -> None:
+        await self._off_loop(self.delete_for_runs, run_ids)
+
+    async def acopy_thread(self, source_thread_id: str, target_thread_id: str) -> None:
+        await self._off_loop(self.copy_thread, source_thread_id, target_thread_id)
+
+    async def aprune(self, thread_ids: Sequence[str], *, strategy: str = "keep_latest") -> None:
+        await self._off_loop(self.prune, thread_ids, strategy=strategy)
+
+
+def _open(
+    saver: Location | Saver, store: Location | None, serde: SerializerProtocol | None
+) -> tuple[Database, Backend]:
+    if not isinstance(saver, BaseCheckpointSaver):
+        if (hasattr(saver, "__enter__") and not hasattr(saver, "__fspath__")) or hasattr(saver, "__aenter__"):
+            raise SettingsError("GCSaver needs the checkpointer itself: pass what the `with` statement gives you.")
+        if saver is None:
+            raise SettingsError("GCSaver needs a SQLite path, a PostgreSQL URL or a checkpointer to wrap.")
+        if store is not None:
+            raise SettingsError("GCSaver(path or URL) is its own store. Drop store=, or wrap a checkpointer.")
+        database = open_database(saver)
+        return database, Embedded(database, serde)
+    if isinstance(saver, GCSaver):
+        raise SettingsError("This checkpointer is a GCSaver already. Use it as it is.")
+    if serde is not None:
+        raise SettingsError("A wrapped checkpointer brings its own serializer. Give serde= to that one.")
+    wrapped, database = Wrapped(saver), open_database(store)
+    if not database.durable and not wrapped.volatile:
+        raise SettingsError(
+            f"{type(saver).__name__} outlives this process, but its messages would be kept in memory and lost. "
+            "Pass store= with a SQLite path or a PostgreSQL URL."
+        )
+    return database, wrapped

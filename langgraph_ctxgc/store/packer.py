@@ -1,0 +1,177 @@
+"""Cuts values into content nodes, along the lines where they change, and puts them together again.
+
+A long list or dict becomes a tree of slices, so that adding to it makes a few small nodes however long it is.
+A message is a node, and so is its long content. Whatever is not cut is left to the checkpointer's serializer.
+"""
+
+import weakref
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import chain, islice
+from typing import Any, NamedTuple
+
+from langchain_core.messages import BaseMessage
+
+from langgraph_ctxgc.errors import StoreError
+from langgraph_ctxgc.store.codec import Serializer
+from langgraph_ctxgc.store.content import TEXT, Loaded, Node
+
+# The first byte of a node's body.
+_VALUE, _MESSAGE, _LIST, _DICT, _SLICES, _BOX = b"v", b"m", b"l", b"d", b"s", b"b"
+
+_FAN_OUT = 32
+_MAX_DEPTH = 8
+_LONG_TEXT = 200
+# A node costs about 100 bytes of row and index, so small things are not worth cutting.
+_WHOLE_BYTES, _WHOLE_BYTES_PER_ITEM = 512, 64
+_IMMUTABLE = frozenset({str, int, float, bool, bytes, type(None)})
+
+
+@dataclass(frozen=True)
+class Box:
+    """A class that may carry messages, with the way to take it apart and to rebuild it."""
+
+    name: str
+    open: Callable[[Any], Any]
+    close: Callable[[Any], Any]
+
+
+class _Packed(NamedTuple):
+    node: Node
+    fields: dict[str, Any]
+    extra: dict[str, Any] | None
+    watcher: weakref.ref[BaseMessage]
+
+
+class _Opaque(Exception):
+    """A value whose changes a comparison might miss."""
+
+
+def _frozen(value: Any, depth: int = 0) -> Any:
+    """A copy that shares only what cannot change. Comparing with it is quick, as equal strings are identical."""
+    kind = type(value)
+    if kind in _IMMUTABLE:
+        return value
+    if depth < 50:
+        if kind is dict:
+            return {key: _frozen(item, depth + 1) for key, item in list(value.items())}
+        if kind is list or kind is tuple:
+            return kind([_frozen(item, depth + 1) for item in value])
+    raise _Opaque
+
+
+class Packer:
+    def __init__(self, serde: Serializer, boxes: Mapping[type, Box] | None = None) -> None:
+        self._serde = serde
+        self._boxes = boxes or {}
+        # An entry lasts as long as its message does.
+        self._messages: dict[int, _Packed] = {}
+
+    def pack(self, value: Any, depth: int = 0) -> Node:
+        # Identity alone would miss an edit in place.
+        if (known := self._messages.get(id(value))) and _unchanged(value, known):
+            return known.node
+        kind = type(value)
+        if kind is str:
+            return Node.of(value)
+        if isinstance(value, BaseMessage):
+            return self._pack_message(value)
+        if box := self._boxes.get(kind):
+            return Node.of(_BOX + box.name.encode(), [self.pack(box.open(value), depth + 1)])
+        if depth < _MAX_DEPTH and (kind is list or (kind is dict and all(type(key) is str for key in value))):
+            return self._pack_collection(value.copy(), depth)
+        return Node.of(_VALUE + self._dump(value))
+
+    def pack_messages(self, items: Sequence[Any]) -> list[Node]:
+        """A node for each of the items that is a message."""
+        return [self.pack(item) for item in items if id(item) in self._messages or isinstance(item, BaseMessage)]
+
+    def _pack_collection(self, value: Any, depth: int) -> Node:
+        count, span = len(value), _FAN_OUT
+        if not self._has_messages(value, depth):
+            whole = self._dump(value)
+            if len(whole) < _WHOLE_BYTES + _WHOLE_BYTES_PER_ITEM * min(count, _FAN_OUT):
+                return Node.of(_VALUE + whole)
+            if count > _FAN_OUT and len(whole) < count * 16:  # Numbers, say: 32 would make a tiny node.
+                span = 128
+        if count <= _FAN_OUT:
+            if type(value) is list:
+                return Node.of(_LIST, [self.pack(item, depth + 1) for item in value])
+            return Node.of(_DICT + self._dump(list(value)), [self.pack(item, depth + 1) for item in value.values()])
+        while span * _FAN_OUT < count:
+            span *= _FAN_OUT
+        items = value if type(value) is list else list(value.items())
+        slices = (type(value)(items[start : start + span]) for start in range(0, count, span))
+        return Node.of(_SLICES, [self._pack_collection(part, depth) for part in slices])
+
+    def _has_messages(self, value: Any, depth: int) -> bool:
+        """A guess from a sample. A wrong "no" costs time, as the value is serialized whole before it is cut."""
+        kind = type(value)
+        if kind in _IMMUTABLE or depth >= _MAX_DEPTH:
+            return False
+        if kind is list:
+            return any(self._has_messages(item, depth + 1) for item in value[:1] + value[1:][-1:])
+        if kind is dict:
+            return any(self._has_messages(item, depth + 1) for item in islice(value.copy().values(), _FAN_OUT))
+        return kind in self._boxes or isinstance(value, BaseMessage)
+
+    def _pack_message(self, message: BaseMessage) -> Node:
+        try:
+            fields, extra = _frozen(message.__dict__), _frozen(message.__pydantic_extra__)
+        except _Opaque:
+            return self._message_node(message)
+        # Made from the copy, because the graph may go on changing the message in another thread.
+        node = self._message_node(message.model_copy(update=fields))
+        key, messages = id(message), self._messages
+        messages[key] = _Packed(node, fields, extra, weakref.ref(message, lambda _: messages.pop(key, None)))
+        return node
+
+    def _message_node(self, message: BaseMessage) -> Node:
+        """Content stands apart, since the same content comes back under another id, or before it has one."""
+        content = message.content
+        if type(content) is str and len(content) < _LONG_TEXT and content.isascii():
+            return Node.of(_VALUE + self._dump(message))
+        shell = message.model_copy(update={"content": ""})
+        return Node.of(_MESSAGE + self._dump(shell), [self.pack(content, _MAX_DEPTH - 2)])
+
+    def unpack(self, root: bytes, loaded: Loaded) -> Any:
+        """Build new objects, which share nothing with those of any other call."""
+        links, body = loaded[root]
+        kind, payload = body[:1], body[1:]
+        if kind == TEXT:
+            return payload.decode("utf-8", "surrogatepass")
+        if kind == _VALUE:
+            return self._load(payload)
+        children = [self.unpack(link, loaded) for link in links]
+        if kind == _MESSAGE:
+            message = self._load(payload)
+            # A strict serializer gives a class that it does not trust back as a dict.
+            (message if isinstance(message, dict) else message.__dict__)["content"] = children[0]
+            return message
+        if kind == _LIST:
+            return children
+        if kind == _DICT:
+            return dict(zip(self._load(payload), children, strict=True))
+        if kind == _SLICES:
+            if isinstance(children[0], list):
+                return list(chain.from_iterable(children))
+            return {key: item for part in children for key, item in part.items()}
+        for box in self._boxes.values():
+            if body == _BOX + box.name.encode():
+                return box.close(children[0])
+        raise StoreError(f"Content {root.hex()} was written by a newer release. Upgrade langgraph-ctxgc.")
+
+    def _dump(self, value: Any) -> bytes:
+        kind, data = self._serde.dumps_typed(value)
+        return kind.encode() + b"\x00" + data
+
+    def _load(self, payload: bytes) -> Any:
+        kind, _, data = payload.partition(b"\x00")
+        return self._serde.loads_typed((kind.decode(), data))
+
+
+def _unchanged(message: BaseMessage, known: _Packed) -> bool:
+    try:
+        return message.__dict__ == known.fields and message.__pydantic_extra__ == known.extra
+    except (ValueError, TypeError, RuntimeError):  # A field has become an array or a frame, which has no truth value.
+        return False

@@ -1,0 +1,80 @@
+"""The store: one database with its content, its archive and its audit log."""
+
+import threading
+from collections import OrderedDict
+
+from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
+
+from langgraph_ctxgc.store.archive import Archive
+from langgraph_ctxgc.store.audit import AuditLog
+from langgraph_ctxgc.store.content import Content
+from langgraph_ctxgc.store.database import Database, Transaction, lock_thread
+from langgraph_ctxgc.store.packer import Packer
+
+MAX_THREADS_IN_MEMORY = 1_000
+MAX_BYTES_IN_MEMORY = 64 * 2**20
+
+
+class Store:
+    """In memory, it forgets the threads that were idle longest, unless checkpoints depend on it (`keep_all`)."""
+
+    def __init__(self, database: Database, packer: Packer | None = None, *, keep_all: bool = False) -> None:
+        self.database = database
+        self.packer = packer or Packer(JsonPlusSerializer())
+        self.content = Content(database)
+        self.archive = Archive(database, self.content, self.packer)
+        self._tenants = _Tenants(database, bounded=not (keep_all or database.durable))
+        self.audit = AuditLog(database, self.content, self.packer, self._tenants.wrote)
+
+    def threads(self) -> list[str]:
+        with self.database.read() as tx:
+            rows = tx.execute("SELECT thread_id FROM ctxgc_chains UNION SELECT thread_id FROM ctxgc_holds")
+        return sorted(thread_id for (thread_id,) in rows)
+
+    def verify(self, thread_id: str) -> list[str]:
+        """What is altered or missing in a thread's audit log and content. Empty if all is well."""
+        with self.database.read() as tx:
+            problems, roots = self.audit.check(tx, thread_id), self._roots(tx, thread_id)
+            return problems + self.content.check(tx, thread_id, roots)
+
+    def sweep(self, thread_id: str) -> None:
+        """Remove the content that nothing refers to. Writers hold the same lock, so none is caught half-way."""
+        with self.database.write() as tx:
+            lock_thread(tx, thread_id)
+            self.content.sweep(tx, thread_id, self._roots(tx, thread_id))
+
+    def copy_thread(self, source: str, target: str) -> None:
+        with self.database.write() as tx:
+            for thread_id in sorted((source, target)):
+                lock_thread(tx, thread_id)
+            for part in (self.content, self.archive, self.audit):
+                part.copy(tx, source, target)
+
+    def _roots(self, tx: Transaction, thread_id: str) -> set[bytes]:
+        return self.content.held(tx, thread_id).union(
+            self.archive.roots(tx, thread_id), self.audit.roots(tx, thread_id)
+        )
+
+
+class _Tenants:
+    """The threads of a store in memory with their sizes, the longest idle first."""
+
+    def __init__(self, database: Database, *, bounded: bool) -> None:
+        self._database, self._bounded = database, bounded
+        self._sizes: OrderedDict[str, int] = OrderedDict()
+        self._total = 0
+        self._lock = threading.Lock()
+
+    def wrote(self, thread_id: str, size: int) -> None:
+        if not self._bounded:
+            return
+        evicted = []
+        with self._lock:
+            self._sizes[thread_id] = self._sizes.pop(thread_id, 0) + size
+            self._total += size
+            while len(self._sizes) > (MAX_THREADS_IN_MEMORY if self._total <= MAX_BYTES_IN_MEMORY else 1):
+                idle, freed = self._sizes.popitem(last=False)
+                self._total -= freed
+                evicted.append(idle)
+        for idle in evicted:
+            self._database.delete_thread(idle)

@@ -1,0 +1,72 @@
+"""Small real graphs for the checkpointer's tests."""
+
+import operator
+from typing import Annotated, TypedDict
+
+from langchain_core.messages import AIMessage, HumanMessage
+from langgraph.channels.delta import DeltaChannel
+from langgraph.channels.transcript import TranscriptChannel
+from langgraph.graph import START, StateGraph, add_messages
+
+
+def add_batches(messages, batches):
+    for batch in batches:
+        messages = add_messages(messages, batch)
+    return messages
+
+
+CHANNELS = {
+    "add_messages": add_messages,
+    "operator.add": operator.add,
+    "delta": DeltaChannel(add_batches, snapshot_frequency=5),
+    "transcript": TranscriptChannel,
+}
+
+
+def state_with(channel="add_messages"):
+    return TypedDict("State", {"messages": Annotated[list, CHANNELS[channel]], "notes": dict}, total=False)
+
+
+def answer(state):
+    question = state["messages"][-1]
+    return {"messages": [AIMessage(f"About {question.content}: " + "well, " * 60, id=f"re-{question.id}")]}
+
+
+def chat(saver, channel="add_messages", node=answer):
+    return StateGraph(state_with(channel)).add_node("agent", node).add_edge(START, "agent").compile(saver)
+
+
+def thread(name="t", **more):
+    return {"configurable": {"thread_id": name, **more}}
+
+
+def question(number):
+    return {"messages": [HumanMessage(f"question {number}", id=f"q{number}")]}
+
+
+def talk(graph, turns, config=None):
+    for number in turns:
+        state = graph.invoke(question(number), config or thread())
+    return state["messages"]
+
+
+def ids(messages):
+    return [message.id for message in messages]
+
+
+def history(graph, config=None):
+    """All that a user can read back, less the ids and times that differ between runs."""
+    return [
+        (
+            snapshot.values,
+            snapshot.next,
+            snapshot.metadata["step"],
+            [(task.name, task.result, [i.value for i in task.interrupts]) for task in snapshot.tasks],
+        )
+        for snapshot in graph.get_state_history(config or thread())
+    ]
+
+
+def count(saver, table="ctxgc_content"):
+    with saver.store.database.read() as tx:
+        return tx.execute(f"SELECT count(*) FROM {table}")[0][0]
