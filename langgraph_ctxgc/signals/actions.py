@@ -41,9 +41,8 @@ _EDIT = _names("edit editor multiedit replace patch insert append modify update 
 _WRITE = _names("write create save overwrite")
 _READ = _names("read view cat open show get load")
 _SEARCH = _names("grep glob ls find search rg ripgrep tree")
-_FETCH = _names(
-    "fetch list lookup retrieve describe browse browser scrape crawl extract logs recall ask task agent skill"
-)
+_LOOK = _names("read view show get fetch list lookup retrieve describe inspect logs")
+_RELAY = _names("open load browse browser scrape crawl extract recall ask task agent skill")
 _FILE_WORDS = _names("file files editor notebook")
 _PATCH_TARGET = re.compile(r"^(?:\*\*\* (?:Add|Update|Delete) File: |\+\+\+ b/)(\S[^\t\n]{0,300})", re.MULTILINE)
 
@@ -67,6 +66,8 @@ class Action:
     """Whether a good result is existing text, such as a file or a diff, which may well speak of errors."""
     hides_exit: bool = False
     """Whether the call can fail and still exit with 0, as `make | tail` can."""
+    only_looks: bool = False
+    """Whether, going by its name or its command, it looks at the world and changes nothing."""
 
 
 def classify(tool: str, args: Mapping[str, Any]) -> Action:
@@ -85,8 +86,9 @@ def classify(tool: str, args: Mapping[str, Any]) -> Action:
         else:
             # What a here-document feeds to a program is part of the aim.
             subject = key if "<<" in command or not script.main else fingerprint(tool, script.essence)
+        shows, summary = script.only_shows, _one_line(command)
         return Action(
-            script.kind, paths, changed, _one_line(command), key, subject, script.only_shows, script.hides_exit
+            script.kind, paths, changed, summary, key, subject, shows, script.hides_exit, shows and not changed
         )
 
     paths = tuple(dict.fromkeys(_paths(named, 0)))[:_MAX_PATHS]
@@ -99,8 +101,10 @@ def classify(tool: str, args: Mapping[str, Any]) -> Action:
     on_file = kind in ("read", "write", "edit") and bool(paths)
     changed = paths if kind in ("write", "edit") else ()
     subject = fingerprint(tool, [kind == "read", paths[0]]) if on_file else key
-    quotes = bool(words & (_READ | _FETCH)) if kind == "other" else kind != "run"
-    return Action(kind, paths, changed, _summary(shown, paths if on_file else ()), key, subject, quotes)
+    looks = kind in ("read", "search") or (kind == "other" and bool(words & _LOOK) and not words & (_WRITE | _EDIT))
+    quotes = looks or bool(words & _RELAY) if kind == "other" else kind != "run"
+    summary = _summary(shown, paths if on_file else ())
+    return Action(kind, paths, changed, summary, key, subject, quotes, only_looks=looks)
 
 
 def fingerprint(tool: str, value: object) -> str:
@@ -162,7 +166,7 @@ def _command(words: set[str], named: Mapping[str, Any]) -> str | None:
     for value in candidates:
         if isinstance(value, str):
             return value
-        if isinstance(value, list) and value:
+        if isinstance(value, list):
             parts = [part.get("keystrokes", part.get("command")) if isinstance(part, dict) else part for part in value]
             texts = [part for part in parts if isinstance(part, str)]
             if len(texts) == 3 and texts[1] in ("-c", "-lc"):

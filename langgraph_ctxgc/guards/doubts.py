@@ -1,0 +1,47 @@
+"""Fail closed: what makes the context doubtful, and the read-only check that lifts the doubt."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from langgraph_ctxgc.core.markers import inline, quote
+from langgraph_ctxgc.core.objects import Exchange, HeapObject
+from langgraph_ctxgc.guards.marks import refused_by
+from langgraph_ctxgc.guards.operations import Operation
+from langgraph_ctxgc.guards.turns import turn_start
+
+
+@dataclass(frozen=True)
+class Doubt:
+    """A reason why the collector cannot vouch for what the agent sees."""
+
+    reason: str
+    since: str | None = None
+    """The newest message at the time: any check after it lifts the doubt. Without one, the agent is told first."""
+    operation: Operation | None = None
+    """The call whose outcome is unknown. A check counts once the agent has seen that call go wrong, or was told."""
+
+
+UNREACHABLE = Doubt("the operation log cannot be reached, so what was done before is not certain")
+
+
+def about(operation: Operation) -> Doubt:
+    call = f"{inline(operation.tool, 60)} {quote(operation.call)}"
+    how = "is still running or was cut off" if operation.status == "started" else "ended without a clear result"
+    return Doubt(f"the call {call} {how}, so it is unknown whether it took effect", operation.step, operation)
+
+
+def was_checked(objects: Sequence[HeapObject], doubt: Doubt, is_check: Callable[[Exchange], bool]) -> bool:
+    """Whether the agent has seen the result of a read-only call that it made after the doubt arose."""
+    since = next((item.index for item in reversed(objects) if item.address == doubt.since), None)
+    aware = since is not None and doubt.operation is None
+    for item in objects[turn_start(objects) if since is None else since + 1 :]:
+        if aware and any(map(is_check, item.exchanges)):
+            return True
+        aware = aware or any(_tells(exchange, doubt) for exchange in item.exchanges)
+    return False
+
+
+def _tells(exchange: Exchange, doubt: Doubt) -> bool:
+    return refused_by(exchange) == "doubt" or (
+        doubt.operation is not None and exchange.action.key == doubt.operation.key
+    )

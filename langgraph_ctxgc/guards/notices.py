@@ -1,0 +1,48 @@
+"""What the guards have to say before a model call: notices about the newest step, or that the run is over."""
+
+from collections.abc import Iterator, Sequence
+
+from langgraph_ctxgc.core.markers import inline, quote
+from langgraph_ctxgc.core.objects import Exchange, HeapObject
+from langgraph_ctxgc.guards.loops import find_loop, refusals_without_progress
+from langgraph_ctxgc.guards.marks import Objection, ran, refused_by, warning_on
+from langgraph_ctxgc.guards.milestones import Reached, redone
+from langgraph_ctxgc.guards.retries import repeated_failure
+from langgraph_ctxgc.guards.settings import Guards
+from langgraph_ctxgc.guards.turns import this_turn
+
+
+def notices(
+    objects: Sequence[HeapObject], guards: Guards, reached: Reached | None
+) -> Iterator[tuple[Exchange, Objection]]:
+    """At most one for each call of the newest step that ran."""
+    if not objects or not objects[-1].exchanges:
+        return
+    before = objects[:-1]
+    for call in filter(ran, objects[-1].exchanges):
+        found = warning_on(call) or redone(before, call, reached)
+        if not found and call.tool not in guards.polling:
+            found = repeated_failure(before, call, guards.repeats) or find_loop(before, call, guards.repeats)
+        if found:
+            yield call, found
+
+
+def reason_to_stop(objects: Sequence[HeapObject], guards: Guards, max_steps: int | None) -> Objection | None:
+    """The final message of a run that must not go on. A new message from the user resumes it."""
+    turn = this_turn(objects)
+    resume = "Nothing is lost: send another message to go on."
+    # The model may still answer after its last allowed call. It is stopped once it asks for more.
+    if turn and refused_by(turn[-1]) == "limit":
+        return Objection(
+            "limit", f"I stopped after {max_steps} tool calls, the limit for one run (max_steps). {resume}"
+        )
+    refused = refusals_without_progress(turn)
+    if len({exchange.address.partition(".")[0] for exchange in refused}) < guards.refusals:
+        return None
+    last = refused[-1]
+    call = f"{inline(last.tool, 60)} {quote(last.action.summary)}"
+    why = inline(last.result.text.removeprefix("Not run. "), 500)
+    return Objection(
+        "loop",
+        f"I stopped because I kept making calls that were refused, last {call}. The reason given: {why} {resume}",
+    )

@@ -1,0 +1,137 @@
+import itertools
+
+import pytest
+from langchain_core.tools import tool
+
+from tests.support.guarded import Agent, call
+
+
+def agent(answer="error: the index is corrupt", **settings):
+    ticks = itertools.count(10)
+
+    @tool
+    def bash(command: str) -> str:
+        """Run a command."""
+        return answer(command, next(ticks)) if callable(answer) else answer
+
+    @tool
+    def edit_file(path: str, text: str) -> str:
+        """Edit a file."""
+        return "Saved."
+
+    @tool
+    def read_file(path: str) -> str:
+        """Read a file."""
+        return f"the text of {path}"
+
+    return Agent([bash, edit_file, read_file], **settings)
+
+
+def sh(command):
+    return call("bash", command=command)
+
+
+def refused(results):
+    return [number for number, text in enumerate(results, 1) if text.startswith("Not run.")]
+
+
+MAKE = sh("make")
+
+
+def test_the_fourth_identical_call_is_refused_with_the_reason():
+    results = agent().run(*[MAKE] * 4)
+    assert refused(results) == [4]
+    assert "«error: the index is corrupt» 3 times" in results[3]
+
+
+def test_an_agent_that_persists_is_stopped_and_can_be_resumed():
+    looping = agent()
+    assert refused(looping.run(*[MAKE] * 50)) == [4, 5, 6]
+    assert "I stopped" in looping.answer
+    assert "the index is corrupt" in looping.answer
+    assert refused(looping.run(MAKE)) == []
+
+
+@pytest.mark.parametrize(
+    "template",
+    [
+        "2031-01-02T10:00:{n}Z nothing to do",
+        "nothing to do (0.{n}s)",
+        'nothing to do {{"elapsed_ms": {n}, "at": 19000000{n}}}',
+        "无事可做，耗时{n}秒",
+        "error: no lease for request 9f8e7d6c5b4a39{n}",
+    ],
+)
+def test_times_and_durations_do_not_hide_a_loop(template):
+    assert refused(agent(lambda _, n: template.format(n=n)).run(*[MAKE] * 4)) == [4]
+
+
+def test_a_changing_result_is_progress():
+    assert refused(agent(lambda _, n: f"{n} rows copied").run(*[MAKE] * 12)) == []
+
+
+@pytest.mark.parametrize("length", [2, 3, 4])
+def test_short_cycles_are_loops(length):
+    cycle = [sh(f"./{name}") for name in "abcd"[:length]]
+    assert refused(agent(lambda command, _: f"ran {command}").run(*cycle * 4))[0] == 3 * length + 1
+
+
+def test_running_the_tests_after_each_edit_is_normal_work():
+    working = agent("1 failed, 3 passed")
+    steps = [step for n in range(10) for step in (call("edit_file", path="a.py", text=str(n)), sh("pytest"))]
+    assert refused(working.run(*steps)) == []
+    assert working.told == []
+
+
+def test_reading_between_identical_failures_is_no_progress():
+    steps = [step for n in range(4) for step in (MAKE, call("read_file", path=f"{n}.py"))]
+    assert refused(agent().run(*steps)) == [7]
+
+
+def test_an_edit_lifts_a_refusal():
+    assert refused(agent().run(*[MAKE] * 4, call("edit_file", path="Makefile", text="x"), MAKE)) == [4]
+
+
+def test_nearly_identical_attempts_are_flagged_and_then_refused():
+    trying = agent()
+    assert refused(trying.run(*[sh(f"deploy --region west --attempt {n}") for n in range(7)])) == [7]
+    assert "3 nearly identical calls" in trying.told[0]
+
+
+def test_different_attempts_with_one_cause_are_not_refused():
+    commands = ["make", "make clean all", "git fsck", "rebuild-index", "git gc --prune", "./repair.sh", "ninja"]
+    assert refused(agent().run(*map(sh, commands))) == []
+
+
+def test_polling_is_exempt_when_declared_and_tolerated_while_it_waits():
+    assert refused(agent("pending", polling=["bash"]).run(*[MAKE] * 40)) == []
+    assert refused(agent("pending").run(*[sh("sleep 5 && job-status")] * 31)) == [31]
+
+
+def test_a_failure_that_outlasts_three_user_messages_is_refused_once():
+    asked = agent()
+    assert [refused(asked.run(MAKE)) for _ in range(5)] == [[], [], [], [1], []]
+
+
+def test_a_retry_is_told_when_why_and_how_often_it_failed():
+    retrying = agent("error: permission denied")
+    retrying.run(MAKE, *[call("edit_file", path=f"{n}.py", text="x") for n in range(5)], MAKE)
+    (notice,) = retrying.told
+    assert "failed 2 times" in notice
+    assert "6 calls ago: «error: permission denied»" in notice
+
+
+def test_the_step_limit_counts_parallel_calls_and_answers_them_all():
+    busy = agent(lambda _, n: str(n), max_steps=3)
+    results = busy.run([sh("a"), sh("b")], [sh("c"), sh("d"), sh("e")], sh("f"))
+    assert (len(results), refused(results)) == (5, [4, 5])
+    assert "3 tool calls" in busy.answer
+    assert refused(busy.run(sh("d"), sh("e"), sh("f"))) == []
+    assert busy.answer == "Done."
+
+
+def test_without_enforcement_a_loop_is_only_pointed_out():
+    free = agent("nothing to do", enforce=False, max_steps=2)
+    assert refused(free.run(*[MAKE] * 8)) == []
+    assert "This is a loop" in free.told[0]
+    assert free.answer == "Done."
