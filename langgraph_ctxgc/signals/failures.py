@@ -97,7 +97,7 @@ def _failed(text: str, found: list[Finding], exited_well: bool) -> bool:
         return False
     return any(
         finding.level == Level.REPORT
-        or (finding.level == Level.COMPLAINT and (finding.lasting or finding.text in ending))
+        or (finding.level == Level.COMPLAINT and not finding.routine and (finding.lasting or finding.text in ending))
         for finding in found
     )
 
@@ -120,10 +120,10 @@ def _explain(text: str, found: list[Finding]) -> Diagnosis:
     if found and found[0].text.endswith((":", "：")):  # the reason follows
         after = text.find(found[0].text) + len(found[0].text)
         lines += _content(text[after : after + _BRIEF_CHARS], limit=1)
-    elif not found or found[0].kind == "error" or found[0].level == Level.MENTION:
+    elif not found or found[0].kind == "error" or found[0].routine or found[0].level == Level.MENTION:
         rows = _content(text)
         if odd := odd_line(rows):
-            lines.insert(int(bool(found) and found[0].level == Level.REPORT), odd)
+            lines.insert(int(bool(found) and found[0].level == Level.REPORT and not found[0].routine), odd)
         elif not found:
             lines = rows[-2:] if len(rows) > 3 else rows
     lines += [finding.text for finding in found[1:2] if _adds_to(finding, found[0])]
@@ -132,7 +132,7 @@ def _explain(text: str, found: list[Finding]) -> Diagnosis:
 
 def _adds_to(second: Finding, first: Finding) -> bool:
     bare = second.text in first.text or second.text.startswith("Traceback") or " " not in second.text.strip("=- ")
-    return second.level >= Level.COMPLAINT and (second.lasting or not bare)
+    return second.level >= Level.COMPLAINT and not second.routine and (second.lasting or not bare)
 
 
 def _named(cause: str, found: list[Finding]) -> Diagnosis:

@@ -12,6 +12,7 @@ from langgraph_ctxgc.signals import wording
 _JUDGED_CHARS = 600
 _CHUNK_CHARS = 65_536
 _LINES_FOR_A_WORD = 20_000  # shared among the chunks: a word that is on every line singles out none
+_ROUTINE = 10
 _COLOUR = re.compile(r"\x1b\[[0-9;?]{0,20}[A-Za-z]")
 
 
@@ -87,6 +88,12 @@ _NOTHING_WRONG = _any(
     r"(?:错误|失败|失敗|エラー|오류|실패)[:： ]{0,2}0|エラー(?:なし|はありません)|오류 없",
     r"xfail|expected failures?\b",
 )
+# A test's name or a compiler's message may use any word, "denied" and "read-only" too.
+_ABOUT_CODE = _any(
+    r"assert|import cycle|\b(?:type|syntax|name|attribute|key|index)error",
+    r"^\S+\.\w+[:(]\d+[:,]|^(?:--- )?(?:fail|failed|error):? +(?:test|\S+::)",
+)
+_KINDS = ("refusal", "transient", "slip", *wording.RULES_OUT, "check", *(f"?{kind}" for kind in wording.RULES_OUT))
 # Lines that have the form of a failure without any of its words.
 _MARK = re.compile(r"\n[ <]*+(?:e[: ]|ora-|pls-|not ok|http|status|curl: |msg |[✗✖✘×❌⛔]|g?make|ninja|[45]\d\d )")
 _POSITION = re.compile(r":\d++:\d++: ")
@@ -102,6 +109,8 @@ class Finding:
     level: Level
     kind: str
     index: int = 0
+    routine: bool = False
+    """Many lines are like it. What is printed again and again did not stop the program."""
 
     @property
     def lasting(self) -> bool:
@@ -110,14 +119,13 @@ class Finding:
     @property
     def weight(self) -> int:
         """A named obstacle says more than a bare verdict, even in prose, and more than any other message."""
-        return 2 * self.level + (self.lasting and (3 if self.level > Level.MENTION else 1))
+        return 2 * self.level + (self.lasting and (3 if self.level > Level.MENTION else 1)) - 5 * self.routine
 
 
 def error_lines(lines: Sequence[str]) -> list[int]:
     """The indexes of the lines that report errors, the most telling first."""
     found = findings("\n".join(line.replace("\n", " ") for line in lines))
-    alike = Counter(_shape(finding.text) for finding in found)
-    return [f.index for f in found if f.level > Level.MENTION or alike[_shape(f.text)] == 1]
+    return [finding.index for finding in found if finding.level > Level.MENTION or not finding.routine]
 
 
 def findings(text: str) -> list[Finding]:
@@ -129,15 +137,15 @@ def findings(text: str) -> list[Finding]:
             judged[line] = judge(line)
         if finding := judged[line]:
             found.append(replace(finding, index=index))
-    alike = Counter(_shape(finding.text) for finding in found)
+    alike = Counter(map(_shape, found))
     seen = set()
-    ranked = []
+    firsts: list[Finding] = []
+    repeats: list[Finding] = []
     for finding in found:
-        shape = _shape(finding.text)
-        # What is printed again and again did not stop the program.
-        ranked.append((shape in seen, (5 if alike[shape] > 10 else 0) - finding.weight, finding))
+        shape = _shape(finding)
+        (repeats if shape in seen else firsts).append(replace(finding, routine=alike[shape] > _ROUTINE))
         seen.add(shape)
-    return [entry[-1] for entry in sorted(ranked, key=lambda entry: entry[:2])]
+    return sorted(firsts, key=lambda finding: -finding.weight) + sorted(repeats, key=lambda finding: -finding.weight)
 
 
 def judge(line: str) -> Finding | None:
@@ -153,7 +161,7 @@ def judge(line: str) -> Finding | None:
     topics = wording.topics(_FILE_NAME.sub(" ", low))
     if http := _HTTP.search(low):
         topics.add(_HTTP_KINDS.get(http[1] or http[2], "complaint"))
-    complains = "trouble" in topics
+    complains = any(topic[0] != "?" and topic not in ("mention", "check") for topic in topics)
     if _REPORT.search(low) or (complains and _PROGRAM_SAYS.match(low) and not verdict):
         level = Level.REPORT
     elif verdict or http:
@@ -173,21 +181,17 @@ def plain(line: str) -> str:
 
 
 def _kind(low: str, topics: set[str]) -> str:
-    # A test's name or a compiler's message may use any word, "denied" and "read-only" too.
-    if (
-        "assert" in low
-        or "import cycle" in low
-        or re.match(r"\S+\.\w+[:(]\d+[:,]|(?:--- )?(?:fail|failed|error):? +(?:test|\S+::)|typeerror", low)
-    ):
+    if _ABOUT_CODE.search(low):
         return "check"
-    order = ("refusal", "transient", "slip", *wording.RULES_OUT, "check")
     if re.match(r"\S*sh: (?:\d+: )?\S+ not found", low):
         return "missing"
-    return next((kind for kind in order if kind in topics), "error")
+    return next((kind.removeprefix("?") for kind in _KINDS if kind in topics), "error")
 
 
-def _shape(line: str) -> str:
-    return _NUMBER.sub("", line[:120])
+def _shape(finding: Finding) -> tuple[str, ...]:
+    """Equal for lines from one template. Error messages are told apart by more than prose is."""
+    line = _NUMBER.sub("", finding.text[:120])
+    return (line,) if finding.level >= Level.VERDICT else (finding.kind, line.partition(" ")[0])
 
 
 def _candidates(text: str) -> Iterator[tuple[int, str]]:
