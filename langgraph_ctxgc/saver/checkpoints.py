@@ -14,7 +14,7 @@ from langgraph.checkpoint.base import (
     CheckpointTuple,
     DeltaChannelHistory,
 )
-from langgraph.checkpoint.serde.types import _DeltaSnapshot, _TranscriptRef, _TranscriptWrite
+from langgraph.checkpoint.serde.types import _TranscriptRef, _TranscriptWrite
 from langgraph.types import Overwrite
 
 from langgraph_ctxgc.errors import StoreError
@@ -25,6 +25,7 @@ from langgraph_ctxgc.saver.values import reference, referent, referents, stays_i
 from langgraph_ctxgc.store.archive import Key, Shelf, keyed
 from langgraph_ctxgc.store.content import Node
 from langgraph_ctxgc.store.database import Transaction
+from langgraph_ctxgc.store.packer import messages_in
 from langgraph_ctxgc.store.store import Store
 
 _REMEMBERED_CHECKPOINTS = 256
@@ -49,15 +50,16 @@ class Checkpoints:
         appends = {c: self.transcripts.adopt(place, v) for c, v in values.items() if isinstance(v, _TranscriptWrite)}
         pointers = {channel: _TranscriptRef(write.transcript_id, write.head) for channel, write in appends.items()}
         stored, nodes = self._pack((values | pointers).values())
-        arrivals, archived = self._arrivals(
-            parent, values | self._deltas(parent, checkpoint, metadata, versions) | appends
-        )
+        lists = {channel: messages_in(node) for channel, node in zip(values, nodes, strict=True) if node}
+        lists |= self._deltas(parent, checkpoint, metadata, versions)
+        lists |= {c: [self.store.packer.pack(entry.value) for entry in write.entries] for c, write in appends.items()}
+        arrivals, archived = self._arrivals(parent, lists)
         # Content is committed before the checkpoint that refers to it, or together with it.
         with self.backend.atomic():
             with self.store.database.write() as tx:
                 self._keep(tx, place, nodes)
-                for write in appends.values():
-                    self.transcripts.append(tx, place, write, [self.store.packer.pack(e.value) for e in write.entries])
+                for channel, write in appends.items():
+                    self.transcripts.append(tx, place, write, lists[channel])
                 for channel, messages in arrivals.items():
                     self.store.archive.add(tx, Shelf(*place[:2], channel), messages, place.checkpoint_id)
             lean: Checkpoint = {**checkpoint, "channel_values": dict(zip(values, stored, strict=True))}
@@ -74,44 +76,48 @@ class Checkpoints:
         stored, nodes = self._pack(value for _, value in writes)
         lean = [(channel, value) for (channel, _), value in zip(writes, stored, strict=True)]
         with self.backend.atomic():
-            if nodes:
+            if any(nodes):
                 with self.store.database.write() as tx:
                     self._keep(tx, Place.of(config), nodes)
             self.backend.call("put_writes", config, lean, task_id, task_path)
 
-    def _pack(self, values: Iterable[Any]) -> tuple[list[Any], list[Node]]:
+    def _pack(self, values: Iterable[Any]) -> tuple[list[Any], list[Node | None]]:
+        """For each value, what the saver gets and what the store gets."""
         packed = [(value, None if stays_inline(value) else self.store.packer.pack(value)) for value in values]
-        return [reference(node) if node else value for value, node in packed], [node for _, node in packed if node]
+        return [reference(node) if node else value for value, node in packed], [node for _, node in packed]
 
-    def _keep(self, tx: Transaction, place: Place, nodes: Sequence[Node]) -> None:
-        self.store.content.save(tx, place.thread_id, nodes)
-        self.store.content.hold(tx, place.thread_id, place.owner, [node.hash for node in nodes])
+    def _keep(self, tx: Transaction, place: Place, nodes: Sequence[Node | None]) -> None:
+        self.store.content.save(tx, place.thread_id, filter(None, nodes))
+        self.store.content.hold(tx, place.thread_id, place.owner, [node.hash for node in nodes if node])
 
     def _deltas(
         self, parent: Place, checkpoint: Checkpoint, metadata: CheckpointMetadata, versions: ChannelVersions
-    ) -> dict[str, list[BaseMessage]]:
+    ) -> dict[str, list[Node]]:
         """A DeltaChannel's new messages are not in the checkpoint, but in the writes of its parent."""
         counted = metadata.get("counters_since_delta_snapshot") or {}
         channels = [c for c in counted if c in versions and c not in checkpoint["channel_values"]]
         if not channels or not parent.checkpoint_id or not (saved := self.backend.get(parent.config)):
             return {}
         writes = [(channel, value) for _, channel, value in saved.pending_writes or () if channel in channels]
-        deltas: dict[str, list[BaseMessage]] = {channel: [] for channel in channels}
+        deltas: dict[str, list[Node]] = {channel: [] for channel in channels}
         for (channel, _), value in zip(writes, self._unpack(parent.thread_id, [v for _, v in writes]), strict=True):
-            written = [value] if isinstance(value, BaseMessage) else _listed(value)
-            deltas[channel] += [m for m in written if isinstance(m, BaseMessage) and not isinstance(m, RemoveMessage)]
+            written = value.value if isinstance(value, Overwrite) else value
+            for item in written if isinstance(written, list) else [written]:
+                if isinstance(item, BaseMessage) and not isinstance(item, RemoveMessage):
+                    deltas[channel].append(self.store.packer.pack(item))
         return deltas
 
-    def _arrivals(self, parent: Place, values: Mapping[str, Any]) -> tuple[dict[str, dict[Key, Node]], _Archived]:
+    def _arrivals(
+        self, parent: Place, lists: Mapping[str, Sequence[Node]]
+    ) -> tuple[dict[str, dict[Key, Node]], _Archived]:
         """The messages to add to the archive, and those that the next checkpoint need not add."""
         with self._lock:
             archived = self._archived.pop(parent, {})
         arrivals = {}
-        for channel, value in values.items():
-            items = _listed(value)
-            if channel.startswith("__") or not any(isinstance(item, BaseMessage) for item in items[:1] + items[-1:]):
+        for channel, messages in lists.items():
+            if channel.startswith("__") or not messages:
                 continue
-            present = keyed(self.store.packer.pack_messages(items))
+            present = keyed(messages)
             known = archived[channel] if channel in archived else self._in_archive(parent, channel)
             if new := {key: node for key, node in present.items() if key not in known}:
                 arrivals[channel] = new
@@ -160,11 +166,3 @@ class Checkpoints:
     def _unpack(self, thread_id: str, stored: Sequence[Any]) -> list[Any]:
         loaded = self.store.content.load(thread_id, referents(stored))
         return [self.store.packer.unpack(root, loaded) if (root := referent(value)) else value for value in stored]
-
-
-def _listed(value: Any) -> list[Any]:
-    if isinstance(value, _TranscriptWrite):
-        return [entry.value for entry in value.entries]
-    if isinstance(value, _DeltaSnapshot | Overwrite):
-        value = value.value
-    return value if isinstance(value, list) else []

@@ -5,7 +5,7 @@ A message is a node, and so is its long content. Whatever is not cut is left to 
 """
 
 import weakref
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from itertools import chain, islice
 from typing import Any, NamedTuple
@@ -69,8 +69,13 @@ class Packer:
 
     def pack(self, value: Any, depth: int = 0) -> Node:
         # Identity alone would miss an edit in place.
-        if (known := self._messages.get(id(value))) and _unchanged(value, known):
-            return known.node
+        if known := self._messages.get(id(value)):
+            node, fields, extra, _ = known
+            try:
+                if value.__dict__ == fields and value.__pydantic_extra__ == extra:
+                    return node
+            except (ValueError, TypeError, RuntimeError):  # A field has become an array, which has no truth value.
+                pass
         kind = type(value)
         if kind is str:
             return Node.of(value)
@@ -81,10 +86,6 @@ class Packer:
         if depth < _MAX_DEPTH and (kind is list or (kind is dict and all(type(key) is str for key in value))):
             return self._pack_collection(value.copy(), depth)
         return Node.of(_VALUE + self._dump(value))
-
-    def pack_messages(self, items: Sequence[Any]) -> list[Node]:
-        """A node for each of the items that is a message."""
-        return [self.pack(item) for item in items if id(item) in self._messages or isinstance(item, BaseMessage)]
 
     def _pack_collection(self, value: Any, depth: int) -> Node:
         count, span = len(value), _FAN_OUT
@@ -130,7 +131,7 @@ class Packer:
         """Content stands apart, since the same content comes back under another id, or before it has one."""
         content = message.content
         if type(content) is str and len(content) < _LONG_TEXT and content.isascii():
-            return Node.of(_VALUE + self._dump(message))
+            return Node.of(_MESSAGE + self._dump(message))
         shell = message.model_copy(update={"content": ""})
         return Node.of(_MESSAGE + self._dump(shell), [self.pack(content, _MAX_DEPTH - 2)])
 
@@ -145,8 +146,8 @@ class Packer:
         children = [self.unpack(link, loaded) for link in links]
         if kind == _MESSAGE:
             message = self._load(payload)
-            # A strict serializer gives a class that it does not trust back as a dict.
-            (message if isinstance(message, dict) else message.__dict__)["content"] = children[0]
+            if children:  # A strict serializer gives a class that it does not trust back as a dict.
+                (message if isinstance(message, dict) else message.__dict__)["content"] = children[0]
             return message
         if kind == _LIST:
             return children
@@ -170,8 +171,11 @@ class Packer:
         return self._serde.loads_typed((kind.decode(), data))
 
 
-def _unchanged(message: BaseMessage, known: _Packed) -> bool:
-    try:
-        return message.__dict__ == known.fields and message.__pydantic_extra__ == known.extra
-    except (ValueError, TypeError, RuntimeError):  # A field has become an array or a frame, which has no truth value.
-        return False
+def messages_in(node: Node) -> list[Node]:
+    """The messages of a packed list, in order. The list may be boxed."""
+    kind = node.body[:1]  # A text's first character equals none of these bytes.
+    if kind == _LIST:
+        return [child for child in node.children if child.body[:1] == _MESSAGE]
+    if kind in (_SLICES, _BOX):
+        return list(chain.from_iterable(map(messages_in, node.children)))
+    return []

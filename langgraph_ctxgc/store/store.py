@@ -9,6 +9,7 @@ from langgraph_ctxgc.store.archive import Archive
 from langgraph_ctxgc.store.audit import AuditLog
 from langgraph_ctxgc.store.content import Content
 from langgraph_ctxgc.store.database import Database, Transaction, lock_thread
+from langgraph_ctxgc.store.directives import Directives
 from langgraph_ctxgc.store.packer import Packer
 
 MAX_THREADS_IN_MEMORY = 1_000
@@ -22,6 +23,7 @@ class Store:
         self.database = database
         self.packer = packer or Packer(JsonPlusSerializer())
         self.content = Content(database)
+        self.directives = Directives(database)
         self.archive = Archive(database, self.content, self.packer)
         self._tenants = _Tenants(database, bounded=not (keep_all or database.durable))
         self.audit = AuditLog(database, self.content, self.packer, self._tenants.wrote)

@@ -15,7 +15,7 @@ MESSAGES = [
 
 def shelve(store, messages, shelf=SHELF):
     with store.database.write() as tx:
-        store.archive.add(tx, shelf, keyed(store.packer.pack_messages(messages)))
+        store.archive.add(tx, shelf, keyed(list(map(store.packer.pack, messages))))
 
 
 def test_messages_are_kept_once_in_order_of_arrival(store):
