@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from chromadb.api import ClientAPI
     from langchain_core.embeddings import Embeddings
 
-_POOL = 50
+_POOL = 40
 _QUERY_CHARS = 4000
 
 
@@ -114,7 +114,8 @@ class FactEngine:
             query = f"{query[: _QUERY_CHARS // 2]}\n{query[-_QUERY_CHARS // 2 :]}"
         if not (query := redact(query).strip()):  # it may go to a hosted embedder
             return []
-        pool, vectors = max(_POOL, 2 * k), self._vectors
+        k = min(k, sum(head.facts for head in heads.values()))
+        pool, vectors = max(_POOL, 4 * k), self._vectors
         readable = not isinstance(self._embeddings, OnnxEmbeddings) or self._embeddings.can_read(query)
         cosines = vectors.nearest(heads, query, pool, wait=wait) if vectors and readable else {}
         return search(self.table, heads, query, cosines, pool=pool, now=self.clock())

@@ -114,7 +114,9 @@ def _json_records(path: str | os.PathLike[str], text: str) -> Records:
         try:
             value, end = decoder.raw_decode(text, start)
         except json.JSONDecodeError as error:
-            if start > first and "\n" not in text[start:] and text[start] == "{" and not text.rstrip().endswith("}"):
+            rest = text[start:].rstrip()
+            unfinished = not rest.endswith("}") or error.pos >= start + len(rest)
+            if start > first and rest[0] == "{" and "\n" not in rest and unfinished:
                 message = f"{path}, line {line_at(start)}: the last line is cut off, and was left out."
                 warnings.warn(message, ContextGCWarning, stacklevel=5)
                 return

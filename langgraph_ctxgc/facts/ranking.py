@@ -10,10 +10,10 @@ from langgraph_ctxgc.facts.fact import Fact
 from langgraph_ctxgc.facts.terms import holds, terms
 
 _SATURATION, _LENGTH_NORMALISATION = 0.9, 0.6  # BM25's k1 and b
-_MEANING = 0.5  # its share of the score; words have the rest
-_LEAST_SPREAD = 0.3
+_WORDS = 0.7  # what matching all the words is worth, on the scale of a cosine
+_TELLING_TERMS = 5
 _HALF_LIFE = 90 * 86_400
-_CLOSE_IN_MEANING, _NEAR_IN_MEANING = 0.45, 0.3
+_CLOSE_IN_MEANING, _NEAR_IN_MEANING = 0.35, 0.25
 
 
 @dataclass(frozen=True)
@@ -46,13 +46,12 @@ def match(query: Query, facts: Sequence[Fact], cosines: Mapping[str, float], flo
     lengths = [count.total() for count in counts]
     usual_length = sum(lengths) / max(len(facts), 1) or 1
     words = [_bm25(query, count, length / usual_length) for count, length in zip(counts, lengths, strict=True)]
-    # The best of several poor matches is still poor: full marks need a good part of the query.
-    full_marks = max([*words, 0.5 * sum(query.rarity.values())]) or 1
-    spread = max(max(cosines.values(), default=0) - floor, _LEAST_SPREAD)
+    # The best of several poor matches is still poor: full marks need the query's rarest terms.
+    full_marks = max([*words, sum(sorted(query.rarity.values())[-_TELLING_TERMS:])]) or 1
     matches = []
     for fact, count, by_words in zip(facts, counts, words, strict=True):
-        by_meaning = max(cosines.get(fact.id, floor) - floor, 0) / spread
-        score = (1 - _MEANING) * by_words / full_marks + _MEANING * by_meaning
+        # Squared, because one word in common is mostly chance.
+        score = _WORDS * (by_words / full_marks) ** 2 + max(cosines.get(fact.id, floor) - floor, 0)
         exact = _exactness(query, fact.searchable) if by_words else 0
         matches.append(Match(fact, exact, score, exact > 0 or _is_relevant(query, count, cosines.get(fact.id, 0))))
     return matches

@@ -10,7 +10,7 @@ from langgraph_ctxgc.facts.fact import Fact, Scope
 from langgraph_ctxgc.facts.fulltext import Postings
 from langgraph_ctxgc.facts.ranking import Match, Query
 from langgraph_ctxgc.facts.table import FactTable, Version
-from langgraph_ctxgc.facts.terms import holds, is_file, name_terms, names, path_parts, query_terms, same_file
+from langgraph_ctxgc.facts.terms import holds, name_terms, names, path_parts, paths_in, query_terms, same_file
 
 _MOST_TERMS, _MOST_NAMES = 64, 16
 _QUESTIONS_FOLLOWED = 10
@@ -39,8 +39,10 @@ def search(
     facts: dict[int, Fact] = {}
     for scope, postings in found.items():
         facts |= table.by_row(scope, _best_rows(postings, rarity, len(words), pool, table.expired(scope, now)))
-        loaded = {fact.id for fact in facts.values()}
-        facts |= table.by_id(scope, cosines.get(scope, {}).keys() - loaded)
+        # The farther half could only win with the help of words, and then the words have found it.
+        near = cosines.get(scope, {})
+        closest = set(heapq.nlargest(pool // 2, near, key=near.__getitem__))
+        facts |= table.by_id(scope, closest - {fact.id for fact in facts.values()})
     facts = {seq: fact for seq, fact in facts.items() if is_current(fact, now)}
     by_id = {fact_id: cosine for near in cosines.values() for fact_id, cosine in near.items()}
     floor = max((min(near.values()) for near in cosines.values() if len(near) >= pool), default=0)
@@ -65,16 +67,11 @@ def is_current(fact: Fact, now: float) -> bool:
 
 
 def _concerns(fact: Fact, files: Collection[str], symbols: Collection[str]) -> bool:
-    mentioned = names(fact.searchable)
-    paths = [*fact.files, *(name for name in map(_without_line, mentioned) if is_file(name))]
-    named = " ".join([*fact.symbols, *mentioned])
+    paths = [*fact.files, *paths_in(fact.searchable)]
+    named = " ".join([*fact.symbols, *names(fact.searchable)])
     return any(same_file(path, file) for path in paths for file in files) or any(
         holds(named, symbol) or f"`{symbol}`" in fact.fact or f"{symbol}()" in fact.fact for symbol in symbols
     )
-
-
-def _without_line(name: str) -> str:
-    return name.rstrip("0123456789:-") if ":" in name else name
 
 
 def _best_rows(found: Sequence[Postings], rarity: Sequence[float], words: int, pool: int, skip: set[int]) -> list[int]:

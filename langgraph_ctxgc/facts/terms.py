@@ -23,8 +23,11 @@ _CODE_LIKE = re.compile(
     r"_|[a-z][A-Z]|[A-Z]{2}[a-z]{2}|[A-Za-z]-?\d|\w\w(?:\.|::|@)\w|\w\.\w\w++\.?(?<!\d)|[/\\].*[/\\.]"
 )
 _NUMBER_LIKE = re.compile(r"\d++(?:\.\d++){2,}$|(?=.*\d)[0-9a-f]{7,}$")
-_FILE = re.compile(r".*\w\.[A-Za-z][A-Za-z0-9]{0,7}")
+_PATH = re.compile(rf"(?:{_LETTER}|[./\\@-])++")
+_RUNS_INTO = re.compile(r"[A-Za-z0-9_]-?\Z")
+_RUNS_ON = re.compile(r"[.-]?[A-Za-z0-9_]")
 _ACCENT = re.compile("[\u0300-\u036f]")
+_PARTICLES = frozenset("的了吗呢吧啊是什怎么谁哪")  # the stop words of Chinese questions
 _LONGEST_NAME = 300
 
 _stemmer = Stemmer.Stemmer("english", 0)
@@ -45,7 +48,8 @@ def terms(text: str) -> list[str]:
 def query_terms(query: str) -> list[str]:
     """The distinct terms of a query. A single unspaced character says too little, unless it stands alone."""
     alone = {run for run in _UNSPACED_RUN.findall(query) if len(run) == 1}
-    return [t for t in dict.fromkeys(terms(query)) if len(t) > 1 or t in alone or not _UNSPACED_RUN.match(t)]
+    found = [t for t in dict.fromkeys(terms(query)) if len(t) > 1 or t in alone or not _UNSPACED_RUN.match(t)]
+    return [term for term in found if _PARTICLES.isdisjoint(term)] or found
 
 
 def names(text: str) -> list[str]:
@@ -72,12 +76,10 @@ def holds(text: str, name: str) -> bool:
     return False
 
 
-_RUNS_INTO = re.compile(r"[A-Za-z0-9_]-?\Z")
-_RUNS_ON = re.compile(r"[.-]?[A-Za-z0-9_]")
-
-
-def is_file(name: str) -> bool:
-    return bool(_FILE.fullmatch(name))
+def paths_in(text: str) -> list[str]:
+    """What may name a file: it has a dot or a slash, or is written like Makefile or LICENSE."""
+    words = (word.rstrip(".") for word in _PATH.findall(text))
+    return [word for word in words if "." in word or "/" in word or word.isupper() or word[1:].endswith("file")]
 
 
 def path_parts(path: str) -> list[str]:

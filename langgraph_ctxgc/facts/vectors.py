@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import atexit
+import math
 import threading
 import time
 import warnings
@@ -11,6 +12,8 @@ from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from contextlib import closing, suppress
 from functools import cached_property
+from itertools import combinations
+from statistics import mean
 from typing import TYPE_CHECKING, TypeVar
 
 from langgraph_ctxgc.errors import ContextGCWarning
@@ -31,7 +34,8 @@ _BATCH = 128
 _EMBEDDED_CHARS = 4000
 _MOST_SCOPES = 2000
 _MOST_QUERIES = 8
-_PROBE = "This sentence tells one embedder from another."
+# Their vectors tell one embedder from another, and show what it makes of texts that have nothing in common.
+_PROBES = ["The invoice is due on Monday.", "Otters sleep in kelp.", "Why does the linker fail?", "Add salt and stir."]
 # Seconds: for catching up to make any progress, for one request, and for a request that a model call is waiting on.
 _STALLED, _REQUEST, _MOMENT = 120.0, 15.0, 0.25
 
@@ -122,7 +126,11 @@ class VectorIndex:
         def ask() -> Cosines:
             try:
                 vector = self._embeddings.embed_query(_embeddable(query))
-                return {scope: chroma.nearest(scope, vector, count) for scope in heads}
+                zero = self._unrelated
+                return {
+                    scope: {key: (cos - zero) / (1 - zero) for key, cos in chroma.nearest(scope, vector, count).items()}
+                    for scope in heads
+                }
             finally:
                 self._queries.release()
 
@@ -163,7 +171,7 @@ class VectorIndex:
         table, head, indexed = self._table, self._table.head(scope), self._indexed.get(scope)
         if head is None or head == indexed:
             return
-        fingerprint = self._fingerprint
+        fingerprint = self._probes[0]
         if self._chroma is None:
             self._chroma = Chroma(table.store_id, self._server, embedded_folder(table.database))
             weakref.finalize(self, self._chroma.close).atexit = False
@@ -196,8 +204,13 @@ class VectorIndex:
                 del self._indexed[next(iter(self._indexed))]
 
     @cached_property
-    def _fingerprint(self) -> Vector:
-        return self._embeddings.embed_documents([_PROBE])[0]
+    def _probes(self) -> list[Vector]:
+        return self._embeddings.embed_documents(_PROBES)
+
+    @cached_property
+    def _unrelated(self) -> float:
+        """The cosine of unrelated texts: about 0 for some embedders, 0.7 for others."""
+        return min(max(mean(_cosine(*pair) for pair in combinations(self._probes, 2)), 0), 0.99)
 
     def _fail(self, error: BaseException, seconds: float) -> None:
         """A failure that was slow to show is not tried again soon."""
@@ -253,6 +266,10 @@ def _in_thread(work: Callable[[], T]) -> Future[T]:
 
     threading.Thread(target=run, name="ctxgc-query", daemon=True).start()
     return future
+
+
+def _cosine(one: Vector, other: Vector) -> float:
+    return float(sum(a * b for a, b in zip(one, other, strict=True)) / (math.hypot(*one) * math.hypot(*other) or 1))
 
 
 def _embeddable(text: str) -> str:

@@ -1,0 +1,133 @@
+# Written and labelled by a model, for retrieval.py. Each pair is a query and the one fact that answers it.
+paraphrase:
+  - [how do we undo a bad release, "To roll back a deployment, redeploy the previous image tag."]
+  - [is it fine to commit straight onto the trunk, "Never push to the main branch; open a pull request."]
+  - [which relational engine stores our records, "The production database is PostgreSQL 15."]
+  - [how long until a login expires, "Sessions time out after thirty minutes of inactivity."]
+  - [who signs off on money being returned, "Refunds above 500 dollars need a manager's approval."]
+  - [what food must the customer avoid, "The client is allergic to peanuts and shellfish."]
+  - [where does she like to sit on a plane, "The traveller prefers an aisle seat near the front."]
+  - [why does the container get killed, "The worker pod runs out of memory when it loads the whole CSV."]
+  - [tabs or spaces, "Indent Python code with four blanks."]
+  - [when is the nightly copy of the data made, "Backups run every day at 02:00 UTC."]
+  - [how many calls can we make before being throttled, "The vendor API is rate limited to 100 requests a minute."]
+  - [which checks fail at random, "The websocket integration tests are flaky on CI."]
+  - [what tool installs the javascript libraries, "Use pnpm, not npm, for frontend dependencies."]
+  - [can we ship on the last working day of the week, "No deployments on Fridays."]
+  - [how should prices be represented, "Store money amounts as integer cents, never as floats."]
+  - [where do credentials live, "All secrets are kept in Vault and injected at start-up."]
+  - [why was the page slow to appear, "The dashboard took nine seconds to load because of an N+1 query."]
+  - [what colour scheme does he want, "The user likes dark mode in every editor."]
+  - [how verbose should my replies be, "Keep answers short and skip the preamble."]
+  - [do we still work with the old Microsoft browser, "Support for Internet Explorer was dropped in March."]
+  - [what happens when the TLS cert runs out, "HTTPS certificates renew automatically through Let's Encrypt."]
+  - [who do I wake up during an outage, "Page the on-call engineer for any production incident."]
+  - [can I erase a column from a live table, "Schema migrations must be additive; dropping fields takes two releases."]
+  - [how big can an attachment be, "File uploads are capped at 25 megabytes."]
+  - [in which zone are dates saved, "All timestamps are stored in UTC."]
+  - [why did two threads hang for ever, "A deadlock arose from taking the cache lock before the queue lock."]
+  - [how long do we hold on to log files, "Log retention is ninety days."]
+  - [what pet does the user own, "She adopted a beagle puppy last spring."]
+  - [may we include copyleft code, "GPL-licensed libraries are not allowed in the product."]
+  - [why is the compile so sluggish, "The build is slow because incremental caching is switched off."]
+  - [how are pictures delivered to visitors, "Images are served from the CDN as WebP."]
+  - [what to do when the payment provider does not answer, "Retry Stripe time-outs three times with exponential backoff."]
+  - [where is the customer based, "The client moved to Lisbon in June."]
+  - [can personal details go into the logs, "Never log e-mail addresses or phone numbers."]
+  - [how much of the code must be exercised by tests, "Coverage has to stay above 85 percent."]
+  - [why did the storage fill up, "The disk ran out of space because old Docker layers were never pruned."]
+  - [how do we hide unfinished work from users, "New functionality ships behind a feature flag."]
+  - [what does he do for a living, "The user works as a nurse at a children's hospital."]
+  - [how many people must look over a change, "Every pull request needs two approving reviewers."]
+  - [which spelling should the manual use, "Write the documentation in British English."]
+chinese:
+  - [数据库连接池多大, 生产环境的数据库连接池上限是五十个连接。]
+  - [周五能上线吗, 周五下午禁止上线新版本。]
+  - [退款谁来审批, 超过五百元的退款必须由经理审批。]
+  - [客户对什么过敏, 这位客户对花生和海鲜过敏。]
+  - [日志保留多久, 访问日志保留九十天后自动删除。]
+  - [缓存, 商品详情页的缓存每十分钟刷新一次。]
+  - [备份什么时候运行, 全量备份在每天凌晨两点执行。]
+  - [为什么内存溢出, 导出报表时一次读入全部订单，导致内存溢出。]
+  - [接口限流是多少, 第三方支付接口每分钟限流一百次。]
+  - [用户喜欢什么座位, 用户坐飞机时偏好靠过道的座位。]
+  - [金额怎么存储, 金额一律以分为单位用整数存储。]
+  - [死锁的原因, 先锁库存再锁订单会造成死锁。]
+  - [上传文件的大小限制, 单个上传文件不得超过二十五兆。]
+  - [证书过期怎么办, 网站证书到期前三十天会自动续期。]
+  - [代码评审需要几个人, 每次合并代码需要两人评审通过。]
+  - [Redis 超时, 连接 Redis 的超时时间设为两秒。]
+  - [怎么回滚, 发布失败时重新部署上一个镜像即可回滚。]
+  - [时区, 所有时间戳都按协调世界时保存，显示时再转换时区。]
+  - [磁盘满了, 旧镜像没有清理，把构建机的磁盘占满了。]
+  - [前端用什么包管理器, 前端项目统一使用 pnpm 作为包管理器。]
+# No labelled fact bears on these.
+unrelated:
+  - What is the tallest mountain in Africa?
+  - Write a limerick about a walrus.
+  - Who won the football world cup in 1998?
+  - Explain photosynthesis to a child.
+  - Translate good morning into Italian.
+  - What is the square root of 1764?
+  - Recommend a novel set in Venice.
+  - How do volcanoes form?
+  - Thanks, that looks good.
+  - Go on.
+  - Sort this list of planets by mass.
+  - Tell me about the history of the violin.
+  - How far away is the moon?
+  - Rename the variable in the parser and run the linter.
+  - Draw a bar chart of rainfall by month.
+  - What are the rules of chess?
+  - Add a docstring to the matrix class.
+  - 今天天气怎么样？
+  - 给我讲一个关于熊猫的故事。
+  - 唐朝有哪些著名诗人？
+# Questions about remarks in the LongMemEval sample's histories: the question, then the session and turn that answer it.
+remarks:
+  - ["When did I buy my fitness tracker?", "85a1be56_1", 0]
+  - ["What did my sister suggest I listen to?", "f6859b48_2", 0]
+  - ["How much did Luna's bed cost?", "52c34859_1", 0]
+  - ["Where am I going to drive with my friends?", "c3cd646c_1", 0]
+  - ["Which barbecue restaurant did I want to try?", "4fd76316", 6]
+  - ["Where did I see The Electric Storm?", "7045db85_1", 0]
+  - ["Which baseball team do I support?", "41abc171_4", 0]
+  - ["What time do I get up on Tuesdays?", "3418b277_3", 0]
+  - ["What discount did I get on the vacuum?", "aae4411b_2", 0]
+  - ["What did I change in my bedroom lighting?", "3b3a77d9", 2]
+  - ["What stopped my feet from hurting?", "a041cdd4_3", 0]
+  - ["Who did I speak to at the networking event?", "d414cac5_4", 0]
+  - ["What things do I make and sell?", "d94b721b", 2]
+  - ["What is the name of Rachel's son?", "e348269f_1", 0]
+  - ["Which piece of jewelry did I replace?", "0586f435_3", 0]
+  - ["On what day did my binoculars arrive?", "e27891d3_2", 0]
+  - ["What are my working hours?", "answer_280352e9", 2]
+  - ["What did I buy on Prime Day?", "84503ce4_1", 0]
+  - ["Which animals was I thinking of getting for the farm?", "b10c041b_2", 2]
+  - ["Who went to the concert with me?", "cf543226_2", 0]
+  - ["Which instrument have I taken up again?", "ad3d0815_1", 0]
+  - ["What was the weather like when I went fishing?", "e6790684_1", 0]
+  - ["Where did I buy my white shirt?", "answer_afa9873b_2", 8]
+  - ["How long do I spend cleaning each week?", "afbd7193_2", 0]
+  - ["How many hours did I spend at the museum?", "cb2f5565_3", 0]
+  - ["How many comments did my tweet get?", "66ffbb8b_2", 0]
+  - ["Which embroidery supplies were delivered?", "25091584_1", 0]
+  - ["When did I attend the business seminar?", "85846900_2", 0]
+  - ["Which book did I decide to read?", "8e6bac11", 2]
+  - ["What do I keep on my desk?", "439f9ed8_3", 0]
+  - ["What did I wear on my date?", "answer_afa9873b_1", 0]
+  - ["Which museum am I a member of?", "6a8f8453_2", 0]
+  - ["Where did we stay during Summer Nights?", "94f0d575_1", 0]
+  - ["How often do I do yoga?", "89a9f6f5", 2]
+  - ["Which theme park did I visit for Halloween?", "7439f497_4", 4]
+  - ["How many days did I camp in Yellowstone?", "0e69d205_1", 0]
+  - ["How much did I spend on groceries?", "c58fdf1e_1", 0]
+  - ["How long is my journey to the doctor?", "1881e7db_2", 0]
+  - ["What did the vet recommend?", "answer_c6fd8ebd_abs", 2]
+  - ["Which cocktail did I make for the first time?", "33401191_2", 0]
+  - ["What sport do I want to compete in?", "fd5448f0", 2]
+  - ["What inspired me to paint?", "d76030af_1", 0]
+  - ["What is my sister called?", "94bc18df_3", 0]
+  - ["When was my operation?", "32833e0b_5", 0]
+  - ["What did I have repaired?", "091a4cea_2", 0]
+  - ["What brand are my socks?", "15c03056_2", 4]

@@ -1,0 +1,38 @@
+import os
+from contextlib import ExitStack, closing
+
+import pytest
+
+from langgraph_ctxgc.facts.embedder import OnnxEmbeddings
+from langgraph_ctxgc.store.database import open_database
+from tests.support.facts import Shelf
+
+
+@pytest.fixture(scope="session")
+def embedder():
+    embeddings = OnnxEmbeddings()
+    try:
+        embeddings.embed_query("ready?")
+    except OSError as error:
+        if os.environ.get("CI") == "true":
+            raise
+        pytest.skip(f"the embedding model cannot be downloaded: {error}")
+    return embeddings
+
+
+@pytest.fixture
+def open_shelf():
+    with ExitStack() as stack:
+
+        def opened(location=None, *, serde=None, **options):
+            database = stack.enter_context(closing(open_database(location)))
+            if serde:
+                database.encrypt_with(serde)
+            return stack.enter_context(closing(Shelf(database, **options)))
+
+        yield opened
+
+
+@pytest.fixture
+def shelf(open_shelf):
+    return open_shelf()

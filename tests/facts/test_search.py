@@ -1,0 +1,137 @@
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from langgraph_ctxgc.facts.engine import FactEngine
+from langgraph_ctxgc.facts.fact import Fact, Scope
+from tests.support.databases import database, location  # noqa: F401
+from tests.support.facts import WordEmbeddings
+
+LOOK_ALIKES = [
+    "ERR-4012",
+    "ERR-401",
+    "ERR-40123",
+    "src/auth.rs",
+    "src/auth.rs.bak",
+    "lib/auth.rs",
+    "parse_config",
+    "parse_config_file",
+    "parseConfig",
+    "HTTPServer",
+    "v1.2.3",
+    "1.2.30",
+    "std::fs::read",
+    "9f8e7d6c",
+    "ENOENT",
+]
+
+
+def test_an_exact_identifier_comes_first_however_old_and_unsure(open_shelf, location):  # noqa: F811
+    shelf = open_shelf(location)
+    facts = {name: f"Long ago somebody may have seen a problem around {name}." for name in LOOK_ALIKES}
+    shelf.add(*facts.values(), confidence=0.1, ts="2015-01-01")
+    shelf.add("err 4012 src auth rs parse config http server", "what is wrong")
+    for name, fact in facts.items():
+        assert shelf.search(name, k=1) == [fact]
+        if name != "ENOENT":
+            assert shelf.search(f"what is wrong with `{name}`?", k=1) == [fact]
+
+
+@pytest.mark.parametrize(
+    ("query", "fact"),
+    [
+        ("retrying uploads", "Retry the upload twice."),
+        ("what did she buy", "Ann bought a kayak."),
+        ("token refresh", "Call refreshAuthToken first."),
+        ("cafe", "Meet at the café."),
+        ("ＲＥＤＩＳ", "Redis is down."),
+        ("缓存", "商品页的缓存每十分钟刷新。"),
+        ("猫", "她养了一只猫。"),
+        ("连接池有多大", "数据库连接池上限是50。"),
+        ("ERR-4012", "出现ERR-4012时重启。"),
+        ("сервер", "Сервер перезапущен."),
+    ],
+)
+def test_full_text_alone_finds(open_shelf, query, fact):
+    engine = open_shelf().engine
+    engine.add(Scope(), [Fact(text, "test", 0) for text in (fact, "She did what it said.", "周五禁止上线。")])
+    assert [found.fact for found in engine.search([Scope()], query, k=5)] == [fact]
+
+
+def test_confidence_and_age_settle_close_calls(shelf):
+    shelf.add("Deploy on Monday.", confidence=0.4)
+    shelf.add("Deploy on Friday.", ts="2020-01-01")
+    shelf.add("Deploy on Sunday.")
+    assert shelf.search("deploy") == ["Deploy on Sunday.", "Deploy on Friday.", "Deploy on Monday."]
+
+
+def test_the_answer_is_found_through_its_question(shelf):
+    shelf.add("Which camera did you take on the trip?", "The old Leica.", "My camera is broken.", "It rains.")
+    assert "The old Leica." in shelf.search("camera taken on the trip", k=2)
+
+
+def test_words_that_are_all_common_still_find_the_fact_that_has_them_all(database):  # noqa: F811
+    engine = FactEngine(database)
+    texts = ["alpha beta"] + [f"{word} {n}" for n in range(1001) for word in ("alpha", "beta")]
+    engine.add(Scope(), [Fact(text, "test", 0) for text in texts])
+    assert engine.search([Scope()], "beta alpha", k=1)[0].fact == "alpha beta"
+
+
+def test_the_real_embedder_finds_paraphrases_and_injects_nothing_unrelated(open_shelf, embedder):
+    shelf = open_shelf(embeddings=embedder)
+    shelf.add("The client is allergic to peanuts.", "Backups run at 02:00.", "Never push to main.", "周五禁止上线。")
+    assert shelf.search("what food must the customer avoid", k=1) == ["The client is allergic to peanuts."]
+    assert shelf.relevant("can she eat nuts?") == ["The client is allergic to peanuts."]
+    assert shelf.relevant("Who painted the main hall of the Sistine Chapel?") == shelf.relevant("今天天气好吗") == []
+
+
+def test_relevance_holds_for_an_embedder_that_finds_everything_alike(open_shelf):
+    shelf = open_shelf(embeddings=WordEmbeddings(bias=5))
+    fact = shelf.add("The car needs petrol.")
+    shelf.search("car")
+    assert shelf.relevant("automobile") == [fact.fact]
+    assert shelf.relevant("bake some bread") == shelf.relevant("automobile", known=[fact.id]) == []
+
+
+@pytest.mark.parametrize(
+    ("touched", "expected"),
+    [
+        ({"files": ["/repo/src/auth.rs"]}, ["Never unwrap in src/auth.rs:42."]),
+        ({"files": ["src\\auth.rs"]}, ["Never unwrap in src/auth.rs:42."]),
+        ({"files": ["tests/auth.rs", "src/oauth.rs", "", "/"]}, []),
+        ({"files": ["./Makefile"]}, ["Indent with tabs."]),
+        ({"files": ["/repo/my docs/read me.txt"]}, ["Indent with tabs."]),
+        ({"files": ["web/a.c"]}, ["Do not edit a.c or .env by hand."]),
+        ({"files": ["/repo/.env"]}, ["Do not edit a.c or .env by hand."]),
+        ({"symbols": ["load_user"]}, ["Cache.load_user is slow, and so is `render`."]),
+        ({"symbols": ["render"]}, ["Cache.load_user is slow, and so is `render`."]),
+        ({"symbols": ["load", "slow", "load_users"]}, []),
+    ],
+)
+def test_facts_about_a_file_or_symbol(shelf, touched, expected):
+    shelf.add("Never unwrap in src/auth.rs:42.", "Cache.load_user is slow, and so is `render`.")
+    shelf.add("Do not edit a.c or .env by hand.")
+    shelf.add("Indent with tabs.", files=["Makefile", "my docs/read me.txt"])
+    assert shelf.about(**touched) == expected
+
+
+def test_any_text_is_a_query(database):  # noqa: F811
+    engine = FactEngine(database)
+    engine.add(Scope(), [Fact("needle", "test", 0)])
+    syntax = st.sampled_from([*"\"'*^:()&|!<->\\%?\x00\ud800表_.", " AND ", " NEAR(", " NOT ", "İ", "ß", "a1"])
+
+    @given(st.lists(syntax | st.text(max_size=4)).map("".join))
+    @settings(max_examples=100, derandomize=True, deadline=None, database=None)
+    def check(text):
+        assert [fact.fact for fact in engine.search([Scope()], f"needle {text}", k=1)] == ["needle"]
+        engine.relevant([Scope()], text, k=1)
+        engine.about([Scope()], files=[text], symbols=[text])
+
+    check()
+
+
+@pytest.mark.parametrize("unit", [" ", "a", "a.", "A", "aB", "/", "表", "a-", "1.", "token=", "://a:", "eyJ-"])
+def test_huge_repetitive_text_is_handled(shelf, unit):
+    text = f"needle {unit * (45_000 // len(unit))}"
+    shelf.add(text)
+    assert len(shelf.search(text * 10)) == 1

@@ -1,0 +1,211 @@
+import shutil
+import socket
+import subprocess
+import sys
+import time
+import warnings
+from contextlib import contextmanager
+from pathlib import Path
+
+import chromadb
+import pytest
+from langgraph.checkpoint.serde.encrypted import EncryptedSerializer
+
+from langgraph_ctxgc.errors import ContextGCWarning, SettingsError
+from langgraph_ctxgc.facts.fact import Scope
+from langgraph_ctxgc.facts.vectors import purge_thread
+from tests.support.facts import WordEmbeddings
+
+CAR, DOG = "The car is red.", "The dog barks."
+
+
+def python(code, *arguments, cwd=None):
+    root = Path(__file__).parents[2]
+    code = f"import sys; sys.path.insert(0, {str(root)!r})\n{code}"
+    done = subprocess.run([sys.executable, "-c", code, *map(str, arguments)], capture_output=True, text=True, cwd=cwd)
+    assert (done.returncode, done.stderr) == (0, "")
+    return done.stdout.strip()
+
+
+def vectors_on_disk(store):
+    with chromadb.PersistentClient(f"{store}.chroma/index", chromadb.Settings(anonymized_telemetry=False)) as client:
+        return sum(collection.count() for collection in client.list_collections())
+
+
+@contextmanager
+def chroma_server(folder, port):
+    command = [Path(sys.executable).with_name("chroma"), "run", "--path", folder, "--host", "127.0.0.1", "--port", port]
+    with subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
+        try:
+            while server.poll() is None:
+                with socket.socket() as probe:
+                    if probe.connect_ex(("127.0.0.1", port)) == 0:
+                        break
+                time.sleep(0.05)
+            yield
+        finally:
+            server.kill()
+
+
+@pytest.fixture
+def port():
+    with socket.socket() as free:
+        free.bind(("127.0.0.1", 0))
+        return free.getsockname()[1]
+
+
+@pytest.fixture
+def store(tmp_path):
+    return tmp_path / "facts.db"
+
+
+def test_until_facts_are_asked_for_nothing_heavy_starts_and_nothing_is_written(tmp_path):
+    code = """
+from langgraph_ctxgc.facts.engine import FactEngine
+from langgraph_ctxgc.facts.fact import Fact, Scope
+from langgraph_ctxgc.facts.vectors import purge_thread
+from langgraph_ctxgc.store.database import open_database
+database, scope = open_database(None), Scope(thread_id="t")
+engine = FactEngine(database)
+engine.add(scope, [Fact("pytest needs -p no:cacheprovider", "collector", 0)])
+print(len(engine.relevant([scope], "pytest", k=1)))
+purge_thread(database, "t")
+print({"chromadb", "onnxruntime", "huggingface_hub", "numpy"} & sys.modules.keys())
+"""
+    assert python(code, cwd=tmp_path) == "1\nset()"
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_a_restart_embeds_only_what_is_new(open_shelf, store):
+    first = open_shelf(store)
+    first.add(CAR)
+    first.search("car")
+    first.close()
+    second = open_shelf(store)
+    second.add(DOG)
+    assert second.search("automobile", k=1) == [CAR]
+    assert DOG in second.embeddings.embedded
+    assert CAR not in second.embeddings.embedded
+
+
+@pytest.mark.parametrize("mishap", ["lost", "damaged", "another embedder", "another size"])
+def test_an_index_that_is_of_no_use_is_rebuilt(open_shelf, store, mishap):
+    first = open_shelf(store)
+    first.add(CAR, DOG)
+    first.search("car")
+    first.close()
+    if mishap == "lost":
+        shutil.rmtree(f"{store}.chroma")
+    if mishap == "damaged":
+        Path(f"{store}.chroma/index/chroma.sqlite3").write_bytes(b"junk" * 2000)
+    embeddings = WordEmbeddings("salt" * (mishap == "another embedder"), 99 if mishap == "another size" else 256)
+    assert open_shelf(store, embeddings=embeddings).search("automobile", k=1) == [CAR]
+    assert CAR in embeddings.embedded
+
+
+def test_two_processes_on_one_embedded_store_see_each_other(open_shelf, store):
+    shelf = open_shelf(store)
+    shelf.add(CAR, "It rains.")
+    shelf.search("car")
+    code = """
+from langgraph_ctxgc.store.database import open_database
+from tests.support.facts import Shelf
+shelf = Shelf(open_database(sys.argv[1]))
+shelf.add(sys.argv[2], "It snows.")
+print(*shelf.search("automobile", k=1))
+shelf.add("Python ends while this is being indexed.")
+"""
+    assert python(code, store, DOG) == CAR
+    assert shelf.search("puppy", k=1) == [DOG]
+
+
+def test_a_server_that_goes_away_and_comes_back_empty(open_shelf, store, tmp_path, port):
+    shelf = open_shelf(store, chroma=f"http://127.0.0.1:{port}")
+    with chroma_server(tmp_path / "one", port):
+        shelf.add(CAR, "It rains.")
+        assert shelf.search("automobile", k=1) == [CAR]
+    shelf.add(DOG)
+    with pytest.warns(ContextGCWarning, match="full text alone") as caught:
+        assert [shelf.search("dog") for _ in range(3)] == [[DOG]] * 3
+    assert len([w for w in caught if w.category is ContextGCWarning]) == 1
+    with chroma_server(tmp_path / "two", port):
+        assert shelf.search("puppy", k=1) == [DOG]
+        client = chromadb.HttpClient("127.0.0.1", port, settings=chromadb.Settings(anonymized_telemetry=False))
+        [collection] = client.list_collections()
+        collection.delete(collection.get()["ids"])
+        assert shelf.search("automobile", k=1) == [CAR]
+        client.delete_collection(collection.name)
+        assert shelf.search("automobile", k=1) == [CAR]
+
+        other_store = open_shelf(chroma=client)
+        other_store.add("The doctor is in.")
+        assert other_store.search("physician automobile") == ["The doctor is in."]
+        assert shelf.search("automobile", k=1) == [CAR]
+    assert not Path(f"{store}.chroma").exists()
+
+
+def test_a_failing_embedder_warns_once_and_recovers(shelf):
+    shelf.embeddings.error = OSError("offline")
+    shelf.add(CAR, DOG)
+    with pytest.warns(ContextGCWarning, match="offline"):
+        assert shelf.search("red car") == [CAR]
+    assert shelf.search("red car") == shelf.relevant("red car") == [CAR]
+    shelf.embeddings.error = None
+    with warnings.catch_warnings(action="error", category=ContextGCWarning):
+        assert shelf.search("automobile", k=1) == [CAR]
+
+
+@pytest.mark.parametrize("loaded", [False, True])
+def test_injection_does_not_wait_for_a_stuck_embedder(shelf, loaded):
+    if loaded:
+        shelf.add(DOG)
+        shelf.search("dog")
+    shelf.embeddings.running.clear()
+    shelf.add(CAR)
+    assert shelf.relevant("is the car red?") == [CAR]
+    shelf.embeddings.running.set()
+
+
+@pytest.mark.parametrize("when", ["running", "closed", "never told"])
+def test_a_deleted_thread_leaves_the_index(open_shelf, store, when):
+    shelf = open_shelf(store)
+    for thread in ("kept", "deleted"):
+        shelf.scopes = [Scope(thread_id=thread)]
+        shelf.add(CAR)
+        shelf.search("car")
+    if when != "running":
+        shelf.close()
+    shelf.database.delete_thread("deleted")
+    if when == "never told":
+        shelf.scopes = [Scope(thread_id="kept")]
+        shelf.search("car")
+    else:
+        purge_thread(shelf.database, "deleted")
+    shelf.close()
+    assert vectors_on_disk(store) == 1
+
+
+class Reversing:
+    def encrypt(self, plaintext):
+        return "reversed", plaintext[::-1]
+
+    def decrypt(self, ciphername, ciphertext):
+        return ciphertext[::-1]
+
+
+def test_an_encrypted_store_keeps_text_and_indexes_off_the_disk(open_shelf, store, tmp_path):
+    serde = EncryptedSerializer(Reversing())
+    first, second = open_shelf(store, serde=serde), open_shelf(store, serde=serde)
+    first.add("zanzibar car one", subject="zanzibar", namespace="zanzibar", files=["zanzibar.py"])
+    second.scopes = [Scope("zanzibar")]
+    assert second.about(files=["zanzibar.py"]) == ["zanzibar car one"]
+    first.add("zanzibar car two", subject="zanzibar", namespace="zanzibar")
+    assert second.search("automobile") == second.relevant("zanzibar") == ["zanzibar car two"]
+    assert all(path.is_file() and b"zanzibar" not in path.read_bytes() for path in tmp_path.iterdir())
+    with first.database.read() as tx:
+        assert tx.execute("SELECT count(*) FROM ctxgc_fact_terms") == [(0,)]
+
+
+def test_a_server_must_be_a_url_or_a_client(open_shelf):
+    with pytest.raises(SettingsError, match="URL"):
+        open_shelf(chroma="localhost:8000")
