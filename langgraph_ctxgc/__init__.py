@@ -1,1 +1,65 @@
-"""A garbage collector for the context of LangGraph agents."""
+"""A garbage collector for the context of LangGraph agents. Only the names exported here are public."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from langgraph_ctxgc.context_gc import ContextGC as ContextGC
+    from langgraph_ctxgc.core.passes import Draft as Draft
+    from langgraph_ctxgc.core.passes import Fold as Fold
+    from langgraph_ctxgc.core.passes import Mask as Mask
+    from langgraph_ctxgc.core.passes import Pass as Pass
+    from langgraph_ctxgc.core.passes import Prune as Prune
+    from langgraph_ctxgc.core.plan import Plan as Plan
+    from langgraph_ctxgc.core.state import Edit as Edit
+    from langgraph_ctxgc.errors import BudgetError as BudgetError
+    from langgraph_ctxgc.errors import ContextGCError as ContextGCError
+    from langgraph_ctxgc.errors import ContextGCWarning as ContextGCWarning
+    from langgraph_ctxgc.errors import InputError as InputError
+    from langgraph_ctxgc.errors import PinError as PinError
+    from langgraph_ctxgc.errors import SettingsError as SettingsError
+    from langgraph_ctxgc.errors import StoreError as StoreError
+    from langgraph_ctxgc.providers.catalog import Cache as Cache
+    from langgraph_ctxgc.saver import GCSaver as GCSaver
+    from langgraph_ctxgc.settings import Collection as Collection
+    from langgraph_ctxgc.settings import Layers as Layers
+    from langgraph_ctxgc.settings import Trim as Trim
+    from langgraph_ctxgc.signals.failures import Diagnosis as Diagnosis
+
+# Each name is imported on first use, so that nobody pays for the parts they do not use.
+_MODULES = {
+    "BudgetError": "errors",
+    "Cache": "providers.catalog",
+    "Collection": "settings",
+    "ContextGC": "context_gc",
+    "ContextGCError": "errors",
+    "ContextGCWarning": "errors",
+    "Diagnosis": "signals.failures",
+    "Draft": "core.passes",
+    "Edit": "core.state",
+    "Fold": "core.passes",
+    "GCSaver": "saver",
+    "InputError": "errors",
+    "Layers": "settings",
+    "Mask": "core.passes",
+    "Pass": "core.passes",
+    "PinError": "errors",
+    "Plan": "core.plan",
+    "Prune": "core.passes",
+    "SettingsError": "errors",
+    "StoreError": "errors",
+    "Trim": "settings",
+}
+__all__ = list(_MODULES)
+
+
+def __dir__() -> list[str]:
+    return __all__
+
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name not in _MODULES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)

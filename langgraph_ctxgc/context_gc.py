@@ -1,0 +1,205 @@
+"""ContextGC: the settings, and every way in."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, Self
+
+from langchain_core.messages import BaseMessage, SystemMessage
+from langchain_core.runnables import Runnable, RunnableConfig
+
+from langgraph_ctxgc.core.composition import Composition, compose
+from langgraph_ctxgc.core.frame import Policy
+from langgraph_ctxgc.core.plan import Plan
+from langgraph_ctxgc.core.state import STATE_KEY, load_state
+from langgraph_ctxgc.errors import SettingsError
+from langgraph_ctxgc.graph.declared import Declared
+from langgraph_ctxgc.graph.host import Host
+from langgraph_ctxgc.graph.nodes import CollectorNode, PreModelHook, view_of
+from langgraph_ctxgc.graph.shapes import messages_in, value_in
+from langgraph_ctxgc.graph.wrapped_node import entries_in_replies, wrap_node
+from langgraph_ctxgc.providers.catalog import Cache, provider_named
+from langgraph_ctxgc.runtime.call import Call
+from langgraph_ctxgc.runtime.collector import Collector, Options
+from langgraph_ctxgc.runtime.pins import Pins
+from langgraph_ctxgc.runtime.repeats import Repeats
+from langgraph_ctxgc.runtime.stores import Stores
+from langgraph_ctxgc.settings import Collection, Layers, Trim, require_count, require_strings, require_type
+from langgraph_ctxgc.thread import Thread
+
+if TYPE_CHECKING:
+    from langchain.agents.middleware import AgentMiddleware
+    from langchain_core.tools import BaseTool
+    from langgraph.graph import StateGraph
+
+    from langgraph_ctxgc.store.database import Location
+
+TOOL_NAMES = ("recall", "pin")
+
+
+class ContextGC:
+    """Keeps an agent's prompt small, cheap and valid. One object serves any number of graphs and threads.
+
+    Args:
+        budget: Input tokens that a request may have. By default the smaller of 100,000 and the model's window less
+            room for output. Required where the model is not visible, which is everywhere but in the middleware.
+        pins: Rules that every request holds.
+        store: A SQLite path or a PostgreSQL URL. By default the store of the graph's GCSaver, else memory.
+        clock: Returns epoch seconds. The only source of time.
+        enforce: Whether guards refuse and stop, or only annotate.
+        provider: "provider" or "provider:model", where it cannot be recognised.
+        cache: Cache prices and lifetime, in place of the provider's.
+        agent_tools: Which of our tools the agent gets. By default all.
+    """
+
+    def __init__(
+        self,
+        budget: int | None = None,
+        *,
+        pins: Sequence[str] = (),
+        store: Location | None = None,
+        clock: Callable[[], float] = time.time,
+        enforce: bool = True,
+        provider: str | None = None,
+        cache: Cache | None = None,
+        agent_tools: Sequence[str] = TOOL_NAMES,
+        layers: Layers = Layers(),
+        trim: Trim = Trim(),
+        collection: Collection = Collection(),
+    ) -> None:
+        if budget is not None:
+            require_count("budget", budget, least=1)
+        if not callable(clock):
+            raise SettingsError(f"clock is {clock!r}. Give a function that returns epoch seconds, such as time.time.")
+        require_type("enforce", enforce, bool)
+        require_type("cache", cache, Cache, optional=True)
+        require_type("layers", layers, Layers)
+        require_type("trim", trim, Trim)
+        require_type("collection", collection, Collection)
+        self._tool_names = require_strings("agent_tools", agent_tools)
+        if unknown := set(self._tool_names) - set(TOOL_NAMES):
+            raise SettingsError(f"There is no agent tool {min(unknown)!r}. Choose from {', '.join(TOOL_NAMES)}.")
+        if layers.retained >= collection.threshold:
+            raise SettingsError(
+                f"A commit would leave about {layers.retained:.2f} of the budget, and planning starts again at "
+                f"{collection.threshold}. Raise Collection.threshold or lower the shares in Layers."
+            )
+        pinned = Pins(require_strings("pins", pins), layers.pins)
+        known = None if provider is None else provider_named(provider)
+        options = Options(budget, Policy(layers, trim, collection), clock, known, cache)
+        collector, stores = Collector(options, [pinned, Repeats()]), Stores(store)
+        stores.on_first_use.append(lambda used: used.database.on_thread_deleted.append(collector.heaps.forget))
+        self._host = Host(collector, stores, pinned, has_recall="recall" in self._tool_names)
+        self._tools: list[BaseTool] | None = None
+
+    @property
+    def tools(self) -> list[BaseTool]:
+        """The agent's tools, to bind in a hand-built graph. The first is `recall`."""
+        self._host.tools_taken = True
+        return self._agent_tools()
+
+    def middleware(self) -> AgentMiddleware[Any, Any, Any]:
+        """For `create_agent` and `create_deep_agent`. It brings the agent's tools."""
+        from langgraph_ctxgc.graph.middleware import ContextGCMiddleware
+
+        return ContextGCMiddleware(self._host, self._agent_tools())
+
+    def attach(
+        self,
+        builder: StateGraph[Any, Any, Any, Any],
+        *,
+        model_node: str | Sequence[str],
+        tool_node: str | Sequence[str] = (),
+        system_prompt: str | SystemMessage | None = None,
+        tools: Sequence[Any] | None = None,
+        messages_key: str = "messages",
+    ) -> None:
+        """Wrap the model and tool nodes of a StateGraph in place, before `compile()`.
+
+        `system_prompt` and `tools` declare what the model node adds by itself, so that the budget covers it from the
+        first call. They are counted, never sent. `tools` defaults to those of the ToolNode.
+        """
+        from langgraph_ctxgc.graph.attach import attach
+
+        attach(builder, _names(model_node), _names(tool_node), Declared(self._host, system_prompt, tools, messages_key))
+
+    def wrap(
+        self,
+        node: Callable[..., Any] | Runnable[Any, Any],
+        *,
+        system_prompt: str | SystemMessage | None = None,
+        tools: Sequence[Any] | None = None,
+        messages_key: str = "messages",
+    ) -> Runnable[Any, Any]:
+        """A model node that reads the view in place of the history. The arguments are those of `attach`."""
+        return wrap_node(node, Declared(self._host, system_prompt, tools, messages_key))
+
+    def collector_node(
+        self,
+        *,
+        system_prompt: str | SystemMessage | None = None,
+        tools: Sequence[Any] | None = None,
+        messages_key: str = "messages",
+    ) -> Runnable[Any, Any]:
+        """A node to run ahead of a model node that calls `view`."""
+        return CollectorNode(Declared(self._host, system_prompt, tools, messages_key), "collect", "collector")
+
+    def view(self, state: Any, *, messages_key: str = "messages") -> list[BaseMessage]:
+        """The messages to send, given a model node's state or a list of messages."""
+        return view_of(state, Declared(self._host, messages_key=messages_key))
+
+    def pre_model_hook(
+        self, *, system_prompt: str | SystemMessage | None = None, tools: Sequence[Any] | None = None
+    ) -> Runnable[Any, Any]:
+        """For `create_react_agent`. The view passes through the state there, so checkpoints store it too."""
+        return PreModelHook(Declared(self._host, system_prompt, tools), "whole", "pre_model_hook")
+
+    def plan(self, messages: Any, *, messages_key: str = "messages") -> Plan:
+        """What a commit would do now, to a list of messages or to a thread's state values. Changes nothing."""
+        with self._host.collector.preview(self._previewed(messages, messages_key)) as decision:
+            return decision.make_plan()
+
+    def inspect(self, messages: Any, *, messages_key: str = "messages") -> Composition:
+        """The next request for a list of messages or a thread's state values: layers, objects and open failures."""
+        with self._host.collector.preview(self._previewed(messages, messages_key)) as decision:
+            return compose(decision.settle())
+
+    def thread(self, thread: str | RunnableConfig) -> Thread:
+        """One thread's pins, commits and audit log, by its id or its config."""
+        thread_id = thread.get("configurable", {}).get("thread_id") if isinstance(thread, Mapping) else thread
+        if thread_id is None:
+            raise SettingsError('Name the thread by its id, or by a config like {"configurable": {"thread_id": "1"}}.')
+        return Thread(str(thread_id), self._host)
+
+    def close(self) -> None:
+        """Close the store, unless it is a GCSaver's."""
+        self._host.stores.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _agent_tools(self) -> list[BaseTool]:
+        from langgraph_ctxgc.graph.tools import pin_tool, recall_tool
+
+        if self._tools is None:
+            makers = {"recall": recall_tool, "pin": pin_tool}
+            self._tools = [make(self._host) for name, make in makers.items() if name in self._tool_names]
+        return list(self._tools)
+
+    def _previewed(self, state: Any, key: str) -> Call:
+        history = messages_in(state, key)
+        entries = value_in(state, STATE_KEY) or entries_in_replies(history)
+        stored = max(entries.values(), key=lambda entry: entry.get("sent", {}).get("at", 0), default=None)
+        call = Call(history, stored, recall=self._host.has_recall)
+        if (known := load_state(stored)) and known.sent.newest:
+            call = replace(call, window=known.sent.budget, recall=known.sent.recall, overhead=known.sent.overhead)
+        return call
+
+
+def _names(nodes: str | Sequence[str] | None) -> tuple[str, ...]:
+    return (nodes,) if isinstance(nodes, str) else tuple(nodes or ())

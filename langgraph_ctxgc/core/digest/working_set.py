@@ -1,0 +1,52 @@
+"""L1: open failures, the files in hand and the agent's own plan."""
+
+from collections.abc import Sequence
+
+from langgraph_ctxgc.core.digest.section import fitting, section
+from langgraph_ctxgc.core.ledgers.failures import describe
+from langgraph_ctxgc.core.ledgers.files import FileRecord
+from langgraph_ctxgc.core.markers import inline, plural, quote
+from langgraph_ctxgc.core.objects import HeapObject
+from langgraph_ctxgc.core.state import Failure
+from langgraph_ctxgc.core.values import strings_in
+
+_LISTED_CHANGES = 3
+
+
+def failures_section(records: Sequence[Failure], tokens: int, *, recall: bool) -> str:
+    lines = fitting((f"- {describe(record)}" for record in records), tokens)
+    if rest := len(records) - len(lines):
+        lines.append(f"- and {rest} more" + ('; recall("failures") lists them' if recall else ""))
+    return section("Open failures (do not repeat these calls unless something has changed)", lines)
+
+
+def files_section(files: Sequence[FileRecord], tokens: int) -> str:
+    # Changes come first: forgetting one means doing it again.
+    ranked = [*files[:3], *(f for f in files[3:] if f.changes), *(f for f in files[3:] if not f.changes)]
+    lines = fitting(map(_file_line, ranked), tokens)
+    if lines and (rest := ranked[len(lines) :]):
+        lines.append(f"- and {len(rest)} more, {sum(bool(f.changes) for f in rest)} of them changed")
+    return section("Files in hand", lines)
+
+
+def plan_section(objects: Sequence[HeapObject], hidden: set[str], tokens: int) -> str:
+    """The latest to-do list, if it is out of sight, so that finished items do not come back as open ones."""
+    for item in reversed(objects):
+        for exchange in reversed(item.exchanges):
+            entries = next((value for value in exchange.args.values() if isinstance(value, list)), None)
+            if entries and exchange.action.kind == "plan" and exchange.succeeded:
+                lines = (f"- {quote(' | '.join(strings_in(entry)), 400)}" for entry in entries)
+                title = f"Your to-do list as of {item.address}"
+                return section(title, fitting(lines, tokens)) if item.address in hidden else ""
+    return ""
+
+
+def _file_line(record: FileRecord) -> str:
+    facts = []
+    if record.changes:
+        recent = list(dict.fromkeys(record.changed_in))[-_LISTED_CHANGES:]
+        more = "…, " if record.changes > len(recent) and recent else ""
+        facts.append(plural(record.changes, "change") + (f" ({more}{', '.join(recent)})" if recent else ""))
+    if record.read_in:
+        facts.append(f"read in {record.read_in}" + (" before the last change" if record.stale else ""))
+    return f"- «{inline(record.path, 240)}»: {'; '.join(facts)}"

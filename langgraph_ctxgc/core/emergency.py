@@ -1,0 +1,86 @@
+"""When an ordinary plan does not fit: give up more, in the order of least harm."""
+
+from collections.abc import Iterator
+
+from langgraph_ctxgc.core.objects import HeapObject
+from langgraph_ctxgc.core.passes.mask import mask_bulk
+from langgraph_ctxgc.core.passes.trim import fair_cap
+from langgraph_ctxgc.core.plan import DEFAULT_PASSES, Plan, Planner, free_room
+from langgraph_ctxgc.core.state import Edit
+from langgraph_ctxgc.core.view import View
+from langgraph_ctxgc.errors import BudgetError
+from langgraph_ctxgc.tokens import count_tokens
+
+_REASON = "does not fit the budget"
+_SMALLEST_RESULT = 120
+_SMALLEST_MESSAGE = 100
+_HEADROOM = 0.85
+"""A cut leaves some of the budget free, or the very next call would need another."""
+
+
+def plan_that_fits(view: View) -> Plan:
+    """The mildest plan within the budget. Raises BudgetError if there is none."""
+    for plan in _ever_harder(view):
+        if not plan.violations:
+            return plan
+    frame = view.frame
+    pins = sum(count_tokens(note.text) for note in frame.standing)
+    raise BudgetError(
+        f"The request cannot be made to fit {frame.budget} tokens. System text and tool schemas take "
+        f"{frame.overhead}, pins {pins}, and the barest form of the conversation "
+        f"{plan.tokens_after - frame.overhead - pins}. Raise the budget, shorten the system prompt or bind fewer tools."
+    )
+
+
+def _ever_harder(view: View) -> Iterator[Plan]:
+    room = free_room(view)
+    for share, fresh_results in ((1, 3), (2, 3), (2, 0)):
+        planner = Planner(view, room // share)
+        planner.run(DEFAULT_PASSES, fresh_results=fresh_results)
+        yield (plan := planner.finish())
+    heap = view.heap
+    roots = [item for item in planner.view.shown if item in (heap.task, heap.latest_user)]
+    rest = [item for item in planner.view.shown if item not in roots]
+
+    def excess() -> int:
+        return plan.tokens_after - int(view.frame.limit * _HEADROOM)
+
+    if sum(planner.view.rendering(item).tokens for item in roots) < view.frame.limit - view.frame.overhead:
+        planner.apply(edit for item in rest for edit in mask_bulk(item, _REASON, results=False))
+        yield (plan := planner.finish(emergency=True))
+        planner.apply(_cuts(planner.view, rest, excess(), _SMALLEST_RESULT))
+        yield (plan := planner.finish(emergency=True))
+        planner.apply(edit for item in rest for edit in mask_bulk(item, _REASON))
+        yield (plan := planner.finish(emergency=True))
+        if sum(planner.view.rendering(item).tokens for item in rest) > view.frame.limit // 4:
+            planner.apply(Edit("fold", item.address, _REASON) for item in rest)
+            yield (plan := planner.finish(emergency=True))
+        planner.room = 0
+        yield (plan := planner.finish(emergency=True))
+    # The user's messages do not fit whole. Once they are cut, there is room for a digest again.
+    for share in (2, 8):
+        planner = Planner(view, (view.frame.limit - view.frame.overhead) // share)
+        cap = fair_cap([view.rendering(item).tokens for item in roots], planner.room)
+        planner.apply(
+            Edit("trim", item.address, _REASON, max(cap, _SMALLEST_MESSAGE))
+            for item in roots
+            if view.rendering(item).tokens > max(cap, _SMALLEST_MESSAGE)
+        )
+        planner.run(DEFAULT_PASSES, fresh_results=0)
+        yield (plan := planner.finish(emergency=True))
+        planner.apply(edit for item in rest for edit in mask_bulk(item, _REASON, results=False))
+        planner.apply(_cuts(planner.view, rest, excess(), _SMALLEST_RESULT))
+        yield (plan := planner.finish(emergency=True))
+    planner.apply(Edit("fold", item.address, _REASON) for item in rest)
+    planner.room = 0
+    yield planner.finish(emergency=True)
+
+
+def _cuts(view: View, objects: list[HeapObject], excess: int, smallest: int) -> Iterator[Edit]:
+    """Trim the largest texts of `objects` until `excess` tokens are gone."""
+    caps = {edit.address: edit.tokens for edit in view.state.edits}
+    sizes = {item.address: item.said.tokens for item in objects}
+    sizes |= {x.address: x.result.tokens for item in objects for x in item.exchanges}
+    sizes = {address: min(size, caps.get(address, size)) for address, size in sizes.items()}
+    cap = max(fair_cap(list(sizes.values()), sum(sizes.values()) - excess), smallest)
+    return (Edit("trim", address, _REASON, cap) for address, size in sizes.items() if size > cap)

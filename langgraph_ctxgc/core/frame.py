@@ -1,0 +1,37 @@
+"""The givens of one decision."""
+
+from dataclasses import dataclass, field
+
+from langgraph_ctxgc.core.heap import Heap
+from langgraph_ctxgc.core.state import Note, Summary
+from langgraph_ctxgc.providers.catalog import Provider
+from langgraph_ctxgc.settings import Collection, Layers, Trim
+
+
+@dataclass(frozen=True)
+class Policy:
+    layers: Layers = field(default_factory=Layers)
+    trim: Trim = field(default_factory=Trim)
+    collection: Collection = field(default_factory=Collection)
+
+
+@dataclass(frozen=True)
+class Frame:
+    heap: Heap
+    policy: Policy
+    provider: Provider
+    budget: int
+    """In our own count: the user's budget, corrected by what the provider has reported."""
+    overhead: int
+    """System text and tool schemas."""
+    now: float
+    recall: bool
+    """Whether the agent has the recall tool."""
+    standing: tuple[Note, ...] = ()
+    """Notes that every request must hold, such as pins."""
+    summary: Summary | None = None
+
+    @property
+    def limit(self) -> int:
+        """The budget less a margin, since texts counted apart do not add up exactly."""
+        return self.budget - self.budget // 200 - 8

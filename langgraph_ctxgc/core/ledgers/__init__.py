@@ -1,0 +1,1 @@
+"""What never goes: records derived from the history, which every digest restates."""

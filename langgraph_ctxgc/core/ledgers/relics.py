@@ -1,0 +1,45 @@
+"""Carry the ledgers' records over when their messages leave the history."""
+
+from collections.abc import Sequence
+from itertools import islice
+
+from langgraph_ctxgc.core.heap import Heap
+from langgraph_ctxgc.core.ledgers.failures import open_failures
+from langgraph_ctxgc.core.ledgers.files import files_in_hand
+from langgraph_ctxgc.core.ledgers.user_words import choose_words
+from langgraph_ctxgc.core.markers import encodable
+from langgraph_ctxgc.core.objects import HeapObject
+from langgraph_ctxgc.core.state import Relics, Sent, State
+
+_MOST_FAILURES = 40
+_MOST_FILES = 60
+
+
+def trimmed_away(heap: Heap, sent: Sent) -> list[HeapObject]:
+    """The oldest objects, if a trimmer or a summariser has deleted them since the request `sent`.
+
+    Other deletions, and a history that was cleared, are taken as meant.
+    """
+    end = next((item.index + 1 for item in heap.former if item.chain == sent.chain), 0)
+    ids = {item.message_id for item in heap.objects}
+    leaving = []
+    for item in heap.former[:end]:
+        if not (item.message_id in ids if item.message_id else heap.get(item.address)):
+            leaving.append(item)
+        elif item.index:
+            return leaving
+    summarised = any("summar" in str(m.additional_kwargs.get("lc_source")) for m in heap.history[: heap.head + 2])
+    return leaving if summarised else []
+
+
+def with_relics_of(state: State, leaving: Sequence[HeapObject], word_tokens: int) -> Relics:
+    """`leaving` must be older than every step that stays."""
+    relics = state.relics
+    words = [*relics.words, *((o.address, encodable(o.text)) for o in leaving if o.kind in ("user", "system"))]
+    changed = (record for record in files_in_hand(leaving, relics.changes) if record.changes)
+    return Relics(
+        steps=relics.steps + sum(o.kind == "step" for o in leaving),
+        words=tuple(choose_words(words, word_tokens)),
+        failures=tuple(open_failures(leaving, state.failed_at, relics.failures)[:_MOST_FAILURES]),
+        changes={encodable(record.path): record.changes for record in islice(changed, _MOST_FILES)},
+    )

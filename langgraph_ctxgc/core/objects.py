@@ -1,0 +1,132 @@
+"""What the heap holds: user messages, and steps made of calls with their results."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal
+
+from langchain_core.messages import ToolCall, ToolMessage
+
+from langgraph_ctxgc.core.markers import encodable
+from langgraph_ctxgc.core.terms import lines_in, names_in
+from langgraph_ctxgc.core.values import strings_in
+from langgraph_ctxgc.signals.actions import Action, classify
+from langgraph_ctxgc.signals.failures import Diagnosis, diagnose
+from langgraph_ctxgc.tokens import count_tokens
+
+if TYPE_CHECKING:
+    from langgraph_ctxgc.settings import Detector
+
+Kind = Literal["user", "step", "system", "stray"]
+"""`system` is a system message in mid-conversation; `stray` is a result whose call is missing."""
+
+RECALL_TOOL = "recall"
+REFUSED = "ctxgc_refused"
+
+
+def sha256(text: str) -> str:
+    return hashlib.sha256(encodable(text).encode()).hexdigest()
+
+
+def owner_of(address: str) -> str:
+    """The object that the address of a result or an argument belongs to."""
+    return address.partition(".")[0]
+
+
+@dataclass(frozen=True, eq=False)
+class Passage:
+    """A text, with what is worked out from it once, on first use."""
+
+    text: str
+
+    @cached_property
+    def tokens(self) -> int:
+        return count_tokens(self.text)
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        return names_in(self.text)
+
+    @cached_property
+    def lines(self) -> tuple[str, ...]:
+        return lines_in(self.text)
+
+
+@dataclass(frozen=True, eq=False)
+class Exchange:
+    """One call and its result."""
+
+    address: str
+    call: ToolCall = field(repr=False)
+    result: Passage = field(repr=False)
+    message: ToolMessage | None = field(repr=False)
+    """None while the call is unanswered."""
+    offset: int | None = field(repr=False)
+    """The result's place among the messages of its step."""
+    detector: Detector | None = field(repr=False)
+
+    @property
+    def tool(self) -> str:
+        return self.call["name"]
+
+    @property
+    def args(self) -> Mapping[str, Any]:
+        return self.call["args"]
+
+    @cached_property
+    def arguments(self) -> Passage:
+        return Passage("\n".join(strings_in(self.args)))
+
+    @cached_property
+    def action(self) -> Action:
+        return classify(self.tool, self.args)
+
+    @cached_property
+    def failure(self) -> Diagnosis | None:
+        if self.message is None or self.refused or self.tool == RECALL_TOOL:
+            return None
+        verdict = self.detector(self.call, self.message) if self.detector else None
+        if verdict is False or isinstance(verdict, Diagnosis):
+            return verdict or None
+        return diagnose(self.action, self.result.text, flagged=bool(verdict) or self.message.status == "error")
+
+    @property
+    def refused(self) -> bool:
+        """A guard answered in the tool's place, so the call neither failed nor succeeded."""
+        return self.message is not None and bool(self.message.response_metadata.get(REFUSED))
+
+    @property
+    def succeeded(self) -> bool:
+        return self.message is not None and not self.refused and self.failure is None
+
+
+@dataclass(frozen=True, eq=False)
+class HeapObject:
+    """A user message, or a step: one reply with all its results. It enters and leaves the prompt whole."""
+
+    address: str
+    kind: Kind
+    index: int
+    """Its place in the heap."""
+    message_id: str | None = field(repr=False)
+    start: int = field(repr=False)
+    end: int = field(repr=False)
+    said: Passage = field(repr=False)
+    """The user's or the model's own text."""
+    exchanges: tuple[Exchange, ...] = field(repr=False)
+    strays: tuple[str, ...] = field(repr=False)
+    """Results in the step that answer none of its calls."""
+    chain: int = field(repr=False)
+    """A hash of every address up to this one."""
+    renderings: dict[Any, Any] = field(default_factory=dict, repr=False)
+
+    @property
+    def text(self) -> str:
+        return self.said.text
+
+    @cached_property
+    def passages(self) -> tuple[Passage, ...]:
+        return (self.said, *(part for x in self.exchanges for part in (x.arguments, x.result)))

@@ -1,0 +1,189 @@
+"""A plan is data: proposed edits, checked and priced. Making one changes nothing."""
+
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+from langgraph_ctxgc.core.ledgers.failures import open_failures
+from langgraph_ctxgc.core.objects import HeapObject, owner_of
+from langgraph_ctxgc.core.passes import Draft, Fold, Mask, Pass, Prune
+from langgraph_ctxgc.core.state import Commit, Edit, State
+from langgraph_ctxgc.core.verify import violations
+from langgraph_ctxgc.core.view import View, removes_object
+from langgraph_ctxgc.core.worth import standing_of
+from langgraph_ctxgc.errors import ContextGCWarning
+from langgraph_ctxgc.tokens import count_tokens
+
+DEFAULT_PASSES: tuple[Pass, ...] = (Prune(), Mask(), Fold())
+
+_FRESH_RESULTS = 3
+_FRESH_SHARE = 1 / 16
+_TIMED_FAILURES = 40
+# What a masked or trimmed part, and a folded object, are taken to lose of their worth. Pruning loses nothing.
+_LOSS = {"prune": 0.0, "trim": 0.5, "mask": 0.5, "fold": 0.8}
+
+
+@dataclass(frozen=True)
+class Plan:
+    edits: tuple[Edit, ...]
+    deferred: tuple[Edit, ...]
+    """Proposed for objects in active use, which wait for a later plan."""
+    tokens_before: int
+    tokens_after: int
+    expected_loss: float
+    """The share of the view's worth that would leave it, from 0 to 1."""
+    cache_cost: float
+    """What writing the new prefix costs more than reading it would, in uncached input tokens."""
+    violations: tuple[str, ...]
+    """Invariants that it would break. A plan with any is never committed."""
+    state: State = field(repr=False, compare=False)
+
+    @property
+    def tokens_freed(self) -> int:
+        return self.tokens_before - self.tokens_after
+
+
+class Planner:
+    """Accumulates edits on a view."""
+
+    def __init__(self, before: View, room: int | None = None) -> None:
+        self.before, self.frame, self.heap = before, before.frame, before.heap
+        self.room = free_room(before) if room is None else room
+        self.accepted: dict[str, Edit] = {}
+        self.deferred: dict[str, Edit] = {}
+        self.invalid: list[str] = []
+        self._standing = {edit.address: edit for edit in before.state.edits}
+        self.view = before
+
+    def run(self, passes: Iterable[Pass], *, fresh_results: int = _FRESH_RESULTS) -> None:
+        in_use = self._in_use(fresh_results)
+        for step in passes:
+            try:
+                proposed = list(step.propose(Draft(self.view, self.room)))
+            except Exception as error:
+                if step in DEFAULT_PASSES:
+                    raise
+                warnings.warn(f"The pass {step!r} raised {error!r} and was skipped.", ContextGCWarning, stacklevel=2)
+                continue
+            self.invalid += [
+                f"{step!r} proposed {edit!r}, which edits nothing" for edit in proposed if self._void(edit)
+            ]
+            usable = [edit for edit in proposed if not self._void(edit)]
+            waiting = {edit for edit in usable if edit.address in in_use or f"{owner_of(edit.address)}*" in in_use}
+            self.deferred.update({edit.address: edit for edit in usable if edit in waiting})
+            self.apply(edit for edit in usable if edit not in waiting)
+
+    def apply(self, edits: Iterable[Edit]) -> None:
+        for edit in edits:
+            known = self.accepted.get(edit.address) or self._standing.get(edit.address)
+            if known is None or _strength(edit) > _strength(known):
+                self.accepted[edit.address] = edit
+        merged = {**self._standing, **self.accepted}
+        self.view = View(self.frame, replace(self.before.state, edits=tuple(merged.values())))
+
+    def finish(self, *, emergency: bool = False) -> Plan:
+        after = View(self.frame, self._committed(emergency))
+        assert after.digest and after.state.commit
+        state = replace(after.state, commit=replace(after.state.commit, checksum=after.digest.checksum))
+        staying = {item.address for item in after.shown}
+        edits = [e for e in self.accepted.values() if removes_object(e) or owner_of(e.address) in staying]
+        cache = self.frame.provider.cache
+        return Plan(
+            edits=tuple(sorted(edits, key=lambda e: (self.heap.get(e.address) or self.heap.objects[0]).index)),
+            deferred=tuple(e for e in self.deferred.values() if e.address not in self.accepted),
+            tokens_before=self.before.tokens,
+            tokens_after=after.tokens,
+            expected_loss=self._loss(edits),
+            cache_cost=(cache.write - cache.read) * (after.tokens - self.frame.overhead),
+            violations=(*self.invalid, *violations(after)),
+            state=state,
+        )
+
+    def _in_use(self, fresh_results: int) -> set[str]:
+        """Addresses that no edit may name. A trailing star covers all parts of an object."""
+        whole = [self.heap.task, self.heap.latest_user, self.heap.objects[-1], *self._unread()]
+        used = {f"{item.address}*" for item in whole if item}
+        newest = [x for item in self.before.shown[-20:] for x in item.exchanges][::-1][:fresh_results]
+        for exchange in newest:
+            if exchange.result.tokens <= self.frame.budget * _FRESH_SHARE:
+                used.update((exchange.address, owner_of(exchange.address)))
+        return used
+
+    def _unread(self) -> Iterator[HeapObject]:
+        """The last step, whose results the model has yet to read, and what the user has said since."""
+        for item in reversed(self.before.shown[-8:]):
+            yield item
+            if item.kind == "step":
+                return
+
+    def _void(self, edit: object) -> bool:
+        if not isinstance(edit, Edit) or not isinstance(edit.address, str) or not self.heap.get(edit.address):
+            return True
+        depth, exchange = min(edit.address.count("."), 2), self.heap.exchange(edit.address)
+        if depth and (exchange is None or (depth == 2 and edit.address.split(".", 2)[2] not in exchange.args)):
+            return True
+        allowed = (("trim", "prune", "fold"), ("trim", "prune", "mask"), ("mask",))[depth]
+        return edit.kind not in allowed or (edit.kind == "trim" and edit.tokens <= 0)
+
+    def _committed(self, emergency: bool) -> State:
+        state, heap = self.view.state, self.heap
+        shown = self.view.shown
+        boundary = _fold_boundary(heap.objects, shown)
+        commit = Commit(
+            number=state.commit.number + 1 if state.commit else 1,
+            at=heap.objects[-1].address,
+            room=self.room,
+            folded_through=boundary.address if boundary else None,
+            kept=tuple(item.address for item in shown if boundary and item.index <= boundary.index),
+            standing=self.frame.standing,
+            summary=self.frame.summary or (state.commit.summary if state.commit else None),
+            emergency=emergency,
+        )
+        staying = {item.address for item in shown}
+        edits = []
+        for edit in state.edits:
+            item = heap.get(edit.address)
+            beyond = item is not None and (boundary is None or item.index > boundary.index)
+            if beyond if removes_object(edit) else owner_of(edit.address) in staying:
+                # Only a pruned result shows its reason; the audit log keeps the others.
+                edits.append(edit if edit.kind == "prune" else replace(edit, reason=""))
+        failures = open_failures(heap.objects, {}, state.relics.failures)[:_TIMED_FAILURES]
+        timed = {address for record in failures for address in (record.address, record.first_address)}
+        return replace(
+            state,
+            commit=commit,
+            edits=tuple(edits),
+            attachments=(),
+            unsigned_through=commit.at,
+            failed_at={address: at for address, at in state.failed_at.items() if address in timed},
+        )
+
+    def _loss(self, edits: Sequence[Edit]) -> float:
+        losses: dict[str, float] = {}
+        for edit in edits:
+            losses[owner_of(edit.address)] = max(losses.get(owner_of(edit.address), 0), _LOSS[edit.kind])
+        worth = {item.address: standing_of(self.heap, item).worth for item in self.before.shown}
+        return sum(worth.get(address, 0) * loss for address, loss in losses.items()) / (sum(worth.values()) or 1)
+
+
+def fixed_tokens(view: View) -> int:
+    """What no pass can free: system text, tool schemas, standing notes, the task and the latest request."""
+    roots = {item for item in (view.heap.task, view.heap.latest_user) if item}
+    notes = sum(count_tokens(note.text) for note in view.frame.standing)
+    return view.frame.overhead + notes + sum(view.rendering(item).tokens for item in roots)
+
+
+def free_room(view: View) -> int:
+    """The base of the layers' shares: the budget, less when the fixed part is so large that commits would thrash."""
+    return max(0, min(view.frame.budget, (view.frame.limit - fixed_tokens(view)) * 3 // 2))
+
+
+def _fold_boundary(objects: Sequence[HeapObject], shown: Sequence[HeapObject]) -> HeapObject | None:
+    """The end of the oldest run of folded objects, which only user messages may interrupt."""
+    first_step = next((item.index for item in shown if item.kind != "user"), len(objects))
+    staying = {item.index for item in shown}
+    return next((objects[i] for i in range(first_step - 1, -1, -1) if i not in staying), None)
+
+
+def _strength(edit: Edit) -> tuple[int, int]:
+    return ("trim", "mask", "prune", "fold").index(edit.kind), -edit.tokens

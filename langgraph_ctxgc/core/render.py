@@ -1,0 +1,120 @@
+"""One object as the model sees it: valid for every provider, with its edits applied."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, cast
+
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
+
+from langgraph_ctxgc.core import stubs
+from langgraph_ctxgc.core.frame import Frame
+from langgraph_ctxgc.core.markers import block, data, defuse, encodable
+from langgraph_ctxgc.core.objects import Exchange, HeapObject
+from langgraph_ctxgc.core.state import Edit
+from langgraph_ctxgc.core.values import as_json
+from langgraph_ctxgc.providers.blocks import hidden_text_of, media_tokens, text_of, with_text
+from langgraph_ctxgc.providers.calls import with_calls
+from langgraph_ctxgc.providers.catalog import GENERIC, Provider, provider_of_reply
+from langgraph_ctxgc.providers.pairing import match_results, non_empty, valid_step
+from langgraph_ctxgc.providers.reasoning import without_reasoning
+from langgraph_ctxgc.tokens import count_tokens
+
+MESSAGE_TOKENS = 4
+_CALL_TOKENS = 3
+_STRAY_TOKENS = 1_000
+_KEPT_RENDERINGS = 4
+
+
+@dataclass(frozen=True)
+class Rendering:
+    parts: tuple[int | BaseMessage, ...]
+    """A number stands for the history's own message at that offset in the object."""
+    tokens: int
+    untouched: bool
+
+
+def render(frame: Frame, item: HeapObject, edits: tuple[Edit, ...] = (), *, unsigned: bool = False) -> Rendering:
+    key = (edits, unsigned, frame.recall, frame.provider.name)
+    if (known := item.renderings.get(key)) is None:
+        originals = frame.heap.messages_of(item)
+        by_address = {edit.address: edit for edit in edits}
+        if item.kind == "step":
+            messages = _step(frame, item, originals, by_address, unsigned)
+        else:
+            messages = [_message(frame, item, originals[0], by_address.get(item.address))]
+        offsets = {id(message): offset for offset, message in enumerate(originals)}
+        parts = tuple(offsets.get(id(message), message) for message in messages)
+        counted = {passage.text: passage for passage in (item.said, *(x.result for x in item.exchanges))}
+        tokens = 0
+        for message in messages:
+            text = text_of(message)
+            tokens += (counted[text].tokens if text in counted else count_tokens(text)) + _besides_text(message)
+        if len(item.renderings) >= _KEPT_RENDERINGS:
+            item.renderings.clear()
+        known = item.renderings[key] = Rendering(parts, tokens, parts == tuple(range(len(originals))))
+    return cast(Rendering, known)
+
+
+def message_tokens(message: BaseMessage) -> int:
+    return count_tokens(text_of(message)) + _besides_text(message)
+
+
+def _besides_text(message: BaseMessage) -> int:
+    tokens = MESSAGE_TOKENS + media_tokens(message) + count_tokens(hidden_text_of(message))
+    if isinstance(message, AIMessage):
+        calls: list[Mapping[str, Any]] = [*message.tool_calls, *message.invalid_tool_calls]
+        tokens += sum(_CALL_TOKENS + count_tokens(f"{call['name']}{as_json(call['args'])}") for call in calls)
+    return tokens
+
+
+def _message(frame: Frame, item: HeapObject, message: BaseMessage, edit: Edit | None) -> BaseMessage:
+    text = stubs.cut_text(item, edit, recall=frame.recall) if edit else encodable(item.text)
+    if item.kind == "system":
+        # Several providers refuse, hoist or drop a system message that is not at the head.
+        return HumanMessage(block("system", text), id=message.id)
+    if item.kind == "stray":
+        return _stray(text, message)
+    return non_empty(message if text == item.text and not edit else with_text(message, text, keep_media=not edit))
+
+
+def _stray(text: str, result: BaseMessage) -> HumanMessage:
+    return HumanMessage(f"A tool result whose call is missing:\n{data(text)}", id=result.id)
+
+
+def _step(
+    frame: Frame, item: HeapObject, originals: Sequence[BaseMessage], edits: Mapping[str, Edit], unsigned: bool
+) -> list[BaseMessage]:
+    reply, results = cast(AIMessage, originals[0]), cast(list[ToolMessage], list(originals[1:]))
+    strays = [results[i] for i in match_results(reply, results)[1]]
+    for exchange in item.exchanges:
+        if exchange.offset:
+            at = exchange.offset - 1
+            results[at] = _result(frame, exchange, results[at], edits.get(exchange.address))
+    if _loses_reasoning(reply, frame.provider, unsigned):
+        reply = without_reasoning(reply)
+    edit = edits.get(item.address)
+    if (text := stubs.cut_text(item, edit, recall=frame.recall) if edit else encodable(item.text)) != item.text:
+        reply = with_text(reply, text, keep_media=True)
+    if any(address.count(".") > 1 for address in edits):
+        calls = [stubs.masked_call(x, edits, recall=frame.recall) for x in item.exchanges[: len(reply.tool_calls)]]
+        reply = with_calls(reply, calls)
+    step = valid_step(reply, results, taken=frame.heap.reused_ids(item), salt=item.address)
+    room = _STRAY_TOKENS // max(len(strays), 1)
+    return [*step, *(_stray(stubs.cut(text_of(s), item.address, room, recall=frame.recall), s) for s in strays)]
+
+
+def _loses_reasoning(reply: AIMessage, reader: Provider, unsigned: bool) -> bool:
+    writer = provider_of_reply(reply) or reader
+    foreign = reader.name not in (writer.name, GENERIC.name)
+    return foreign or (unsigned and "bound" in (writer.reasoning, reader.reasoning))
+
+
+def _result(frame: Frame, exchange: Exchange, result: ToolMessage, edit: Edit | None) -> ToolMessage:
+    if edit is None:
+        text = defuse(exchange.result.text)
+        return result if text == exchange.result.text else with_text(result, text, keep_media=True)
+    if edit.kind != "trim":
+        return with_text(result, stubs.masked_result(exchange, edit, recall=frame.recall), keep_media=False)
+    text, record = stubs.trimmed_result(exchange, edit, frame.policy.trim, recall=frame.recall)
+    trimmed = with_text(result, text, keep_media=media_tokens(result) <= edit.tokens)
+    return trimmed.model_copy(update={"response_metadata": {**result.response_metadata, "ctxgc": record}})

@@ -1,0 +1,54 @@
+"""Shorten JSON so that it stays JSON, with its shape and its first values."""
+
+import json
+from itertools import islice
+from typing import Any
+
+from langgraph_ctxgc.tokens import count_tokens
+
+_LARGEST = 20_000_000
+# Items of a list, characters of a string and levels of nesting, from generous to bare.
+_LEVELS = (
+    (64, 8_000, 12),
+    (32, 4_000, 10),
+    (16, 2_000, 8),
+    (12, 800, 8),
+    (8, 400, 6),
+    (5, 200, 5),
+    (3, 100, 4),
+    (2, 60, 3),
+    (1, 40, 2),
+)
+
+
+def shorten_json(text: str, tokens: int) -> str | None:
+    """None if `text` is not JSON, or no outline of it fits."""
+    if len(text) > _LARGEST or not text[:200].lstrip().startswith(("{", "[")):
+        return None
+    try:
+        value = json.loads(text)
+    except (ValueError, RecursionError):
+        return None
+    for items, width, depth in _LEVELS:
+        outline = json.dumps(_cut(value, items, width, depth), ensure_ascii=False)
+        if len(outline) <= tokens * 8 and count_tokens(outline) <= tokens:
+            return outline
+    return None
+
+
+def _cut(value: Any, items: int, width: int, depth: int) -> Any:
+    if isinstance(value, str) and len(value) > width:
+        return f"{value[: width * 3 // 4]}[… {len(value) - width} characters …]{value[-(width // 4) :]}"
+    if isinstance(value, list | dict) and value and not depth:
+        return f"[… {len(value)} items …]"
+    if isinstance(value, list):
+        if len(value) <= items + 1:
+            return [_cut(item, items, width, depth - 1) for item in value]
+        *first, last = (_cut(item, items, width, depth - 1) for item in (*value[:items], value[-1]))
+        return [*first, f"[… {len(value) - items - 1} more items …]", last]
+    if isinstance(value, dict):
+        # Keys say more than list items: a status or an error often comes last.
+        keys = max(items * 4, 24)
+        kept = {key: _cut(item, items, width, depth - 1) for key, item in islice(value.items(), keys)}
+        return kept if len(value) <= keys else {**kept, "…": f"{len(value) - keys} more keys"}
+    return value

@@ -1,0 +1,49 @@
+"""Walk the arguments of a call, however deeply they nest."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from langchain_core.messages import BaseMessage
+
+_MAX_DEPTH = 40
+
+
+def strings_in(value: Any) -> Iterator[str]:
+    pending = [value]
+    while pending:
+        item = pending.pop()
+        if isinstance(item, dict):
+            pending.extend(reversed(item.values()))
+        elif isinstance(item, list | tuple):
+            pending.extend(reversed(item))
+        elif item is not None:
+            yield str(item)
+
+
+def as_json(value: Any) -> str:
+    try:
+        return json.dumps(value, ensure_ascii=False, default=str)
+    except (RecursionError, TypeError):
+        return json.dumps(list(strings_in(value)), ensure_ascii=False)
+
+
+def as_text(value: Any) -> str:
+    return value if isinstance(value, str) else as_json(value)
+
+
+def snapshot(message: BaseMessage) -> dict[str, Any]:
+    """Equal to `vars(message)` until the message is edited, even in place. Strings are shared, not copied."""
+    fields = dict(vars(message))
+    for name in ("content", "tool_calls", "additional_kwargs"):
+        if name in fields:
+            fields[name] = _copy(fields[name], _MAX_DEPTH)
+    return fields
+
+
+def _copy(value: Any, depth: int) -> Any:
+    if depth and isinstance(value, dict):
+        return {key: _copy(item, depth - 1) for key, item in value.items()}
+    if depth and isinstance(value, list):
+        return [_copy(item, depth - 1) for item in value]
+    return value

@@ -1,0 +1,168 @@
+"""The request: a pure function of the history and the collector's state."""
+
+from collections import defaultdict, deque
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+
+from langchain_core.messages import BaseMessage, HumanMessage
+
+from langgraph_ctxgc.core.digest import Digest, write_digest
+from langgraph_ctxgc.core.frame import Frame
+from langgraph_ctxgc.core.markers import block
+from langgraph_ctxgc.core.objects import HeapObject, Passage, owner_of
+from langgraph_ctxgc.core.render import MESSAGE_TOKENS, Rendering, render
+from langgraph_ctxgc.core.state import Attachment, Commit, Edit, Layer, Note, State
+from langgraph_ctxgc.providers.blocks import with_suffix
+from langgraph_ctxgc.tokens import count_tokens
+
+OUR_ID = "ctxgc-"
+"""Opens the id of each message that stands for no message of the history."""
+DIGEST_ID = f"{OUR_ID}memory"
+
+_OPENER = Passage(block("note", "The conversation starts here."))
+# Several model nodes may read one history.
+_KEPT_DIGESTS = 6
+_WRAPPER_TOKENS = 14 + MESSAGE_TOKENS
+
+
+class View:
+    """Leading system messages, the task, rules, the latest request if it is old, the digest, then recent objects."""
+
+    def __init__(self, frame: Frame, state: State) -> None:
+        self.frame, self.state, self.heap = frame, state, frame.heap
+        self.edits: defaultdict[str, tuple[Edit, ...]] = defaultdict(tuple)
+        for edit in state.edits:
+            self.edits[owner_of(edit.address)] += (edit,)
+        unsigned = self.heap.get(state.unsigned_through)
+        self._unsigned_through = unsigned.index if unsigned else -1
+        self.shown = self._shown(state.commit)
+
+    def _shown(self, commit: Commit | None) -> list[HeapObject]:
+        boundary = self.heap.get(commit.folded_through) if commit else None
+        objects = self.heap.objects[boundary.index + 1 :] if boundary else self.heap.objects
+        if commit and boundary:
+            kept = {item for address in commit.kept if (item := self.heap.get(address))}
+            kept.update(filter(None, [self.heap.task, self.heap.latest_user]))
+            objects = sorted((item for item in kept if item.index <= boundary.index), key=lambda o: o.index) + objects
+        gone = {edit.address for edit in self.state.edits if removes_object(edit)}
+        gone -= {item.address for item in (self.heap.task, self.heap.latest_user) if item}
+        return [item for item in objects if item.address not in gone] if gone else objects
+
+    def rendering(self, item: HeapObject) -> Rendering:
+        edits = self.edits.get(item.address, ())
+        return render(self.frame, item, edits, unsigned=item.index <= self._unsigned_through)
+
+    @cached_property
+    def renderings(self) -> list[Rendering]:
+        return [self.rendering(item) for item in self.shown]
+
+    @cached_property
+    def digest(self) -> Digest | None:
+        commit = self.state.commit
+        if commit is None or not self.heap.objects:
+            return None
+        at = self.heap.get(commit.at) or self.heap.objects[-1]
+        edits = [e for e in self.state.edits if (item := self.heap.get(e.address)) and item.index <= at.index]
+        recipe = (commit.room, commit.folded_through, commit.kept, commit.standing, commit.summary)
+        basis = (at.chain, recipe, edits, self.state.relics, self.frame.recall)
+        known: deque[tuple[object, Digest]] = self.heap.memo.setdefault("digests", deque(maxlen=_KEPT_DIGESTS))
+        digest = next((digest for its_basis, digest in reversed(known) if its_basis == basis), None)
+        if digest is None:
+            digest = write_digest(self.frame, self.state, commit, [o for o in self.shown if o.index <= at.index])
+            known.append((basis, digest))
+        return digest
+
+    @cached_property
+    def attachments(self) -> list[Attachment]:
+        """Those whose anchor is still there."""
+        shown = {item.address for item in self.shown} if self.state.attachments else set()
+        return [attachment for attachment in self.state.attachments if attachment.anchor in shown]
+
+    @cached_property
+    def notes(self) -> dict[str, Note]:
+        """The latest text of each slot that is in the prompt."""
+        standing = self.state.commit.standing if self.state.commit else ()
+        return {note.slot: note for note in (*standing, *(n for a in self.attachments for n in a.notes))}
+
+    @cached_property
+    def layers(self) -> dict[Layer, int]:
+        sizes: dict[Layer, int] = {"L0": self.frame.overhead, "L1": 0, "L2": 0, "L3": 0}
+        sizes["L2"] = sum(rendering.tokens for rendering in self.renderings)
+        if self.heap.task:
+            task = self.rendering(self.heap.task).tokens
+            sizes["L0"] += task
+            sizes["L2"] -= task
+        if self.digest:
+            sizes["L0"] += self.digest.rules.tokens and self.digest.rules.tokens + MESSAGE_TOKENS
+            sizes["L1"] += self.digest.memory.tokens + MESSAGE_TOKENS
+        elif self._needs_opener:
+            sizes["L0"] += _OPENER.tokens + MESSAGE_TOKENS
+        for attachment in self.attachments:
+            sizes[attachment.notes[0].layer] += _WRAPPER_TOKENS
+            for note in attachment.notes:
+                sizes[note.layer] += count_tokens(note.text) + 1
+        return sizes
+
+    @property
+    def tokens(self) -> int:
+        return sum(self.layers.values())
+
+    @property
+    def _needs_opener(self) -> bool:
+        return bool(self.shown) and self.shown[0].kind == "step"
+
+    def messages(self) -> list[BaseMessage]:
+        history = self.heap.history
+        request = list(history[: self.heap.head])
+        inserts = self._inserts()
+        attached: defaultdict[str, list[Attachment]] = defaultdict(list)
+        for attachment in self.attachments:
+            attached[attachment.anchor].append(attachment)
+        for place, (item, rendering) in enumerate(zip(self.shown, self.renderings, strict=True)):
+            if place in inserts:
+                request += inserts[place]
+            if rendering.untouched and item.address not in attached:
+                request += history[item.start : item.end]
+            else:
+                request += self._edited(item, rendering, attached.get(item.address, ()))
+        return request + inserts.get(len(self.shown), [])
+
+    def _inserts(self) -> dict[int, list[BaseMessage]]:
+        """Our own blocks, by their place among the shown objects."""
+        if self.digest is None or self.state.commit is None:
+            return {0: [HumanMessage(_OPENER.text, id=f"{OUR_ID}opener")]} if self._needs_opener else {}
+        boundary = self.heap.get(self.state.commit.folded_through)
+        rules_at = memory_at = int(self.shown[:1] == [self.heap.task])
+        while boundary and memory_at < len(self.shown) and self._precedes_digest(self.shown[memory_at], boundary):
+            memory_at += 1
+        inserts: dict[int, list[BaseMessage]] = {rules_at: [], memory_at: []}
+        if self.digest.rules.text:
+            inserts[rules_at].append(HumanMessage(self.digest.rules.text, id=f"{OUR_ID}rules"))
+        inserts[memory_at].append(HumanMessage(self.digest.memory.text, id=DIGEST_ID))
+        return inserts
+
+    @staticmethod
+    def _precedes_digest(item: HeapObject, boundary: HeapObject) -> bool:
+        # Else an old request would seem to come after the steps that were taken for it.
+        return item.kind == "user" and item.index <= boundary.index
+
+    def _edited(self, item: HeapObject, rendering: Rendering, attachments: Sequence[Attachment]) -> list[BaseMessage]:
+        messages = list(self._copies(item, rendering))
+        for number, attachment in enumerate(attachments):
+            text = block("note", "\n".join(note.text for note in attachment.notes))
+            if attachment.place == "inside":
+                last = len(rendering.parts) - 1 + sum(a.place == "before" for a in attachments[:number])
+                messages[last] = with_suffix(messages[last], text)
+            else:
+                place = len(messages) if attachment.place == "after" else number
+                messages.insert(place, HumanMessage(text, id=f"{OUR_ID}note-{item.address}-{number}"))
+        return messages
+
+    def _copies(self, item: HeapObject, rendering: Rendering) -> Iterator[BaseMessage]:
+        """Renderings are cached, and the receiver may change what it is given."""
+        for part in rendering.parts:
+            yield self.heap.history[item.start + part] if isinstance(part, int) else part.model_copy()
+
+
+def removes_object(edit: Edit) -> bool:
+    return edit.kind in ("fold", "prune") and "." not in edit.address

@@ -1,0 +1,1 @@
+"""Thin shells that join the collector to LangGraph."""

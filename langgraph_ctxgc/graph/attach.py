@@ -1,0 +1,45 @@
+"""Add the collector to a StateGraph that the user has already built."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from langgraph.graph import StateGraph
+from langgraph.prebuilt import ToolNode
+
+from langgraph_ctxgc.errors import SettingsError
+from langgraph_ctxgc.graph.channel import PrivateState
+from langgraph_ctxgc.graph.declared import Declared
+from langgraph_ctxgc.graph.wrapped_node import WrappedNode
+
+Builder = StateGraph[Any, Any, Any, Any]
+
+
+def attach(builder: Builder, model_nodes: Sequence[str], tool_nodes: Sequence[str], declared: Declared) -> None:
+    """Nodes are wrapped in place, so every edge, Command and Send that led to them still does."""
+    _check(builder, model_nodes, tool_nodes, declared)
+    runners = [builder.nodes[name].runnable for name in tool_nodes]
+    if declared.tools is None and runners and all(isinstance(runner, ToolNode) for runner in runners):
+        tools = [tool for runner in runners if isinstance(runner, ToolNode) for tool in runner.tools_by_name.values()]
+        declared = replace(declared, tools=tools)
+    if "__root__" not in builder.channels:
+        builder._add_schema(PrivateState)
+    for name in model_nodes:
+        spec = builder.nodes[name]
+        builder.nodes[name] = replace(spec, runnable=WrappedNode(spec.runnable, declared))
+
+
+def _check(builder: Builder, model_nodes: Sequence[str], tool_nodes: Sequence[str], declared: Declared) -> None:
+    if not isinstance(builder, StateGraph) or builder.compiled:
+        raise SettingsError("attach takes a StateGraph before compile(). For create_agent, use gc.middleware().")
+    if not model_nodes:
+        raise SettingsError("attach needs the name of at least one model_node.")
+    names = [*model_nodes, *tool_nodes]
+    for name in names:
+        if name not in builder.nodes:
+            known = ", ".join(map(repr, builder.nodes)) or "none yet"
+            raise SettingsError(f"The graph has no node {name!r}. Add it before attach; its nodes are {known}.")
+        if isinstance(builder.nodes[name].runnable, WrappedNode) or names.count(name) > 1:
+            raise SettingsError(f"The node {name!r} would be wrapped twice. Attach or wrap each node once.")
+    if not {declared.messages_key, "__root__"} & builder.channels.keys():
+        raise SettingsError(f"The graph's state has no key {declared.messages_key!r}. Name it with messages_key=...")

@@ -1,0 +1,54 @@
+"""What every shell shares: the collector, its stores, and how to read a run's config."""
+
+from dataclasses import dataclass, field
+
+from langchain_core.runnables import RunnableConfig
+from langgraph._internal._constants import CONFIG_KEY_CHECKPOINTER
+from langgraph.checkpoint.base import BaseCheckpointSaver
+from langgraph.checkpoint.memory import InMemorySaver
+
+from langgraph_ctxgc.runtime.call import Site
+from langgraph_ctxgc.runtime.collector import Collector
+from langgraph_ctxgc.runtime.pins import Pins
+from langgraph_ctxgc.runtime.stores import Stores
+from langgraph_ctxgc.store.store import Store
+
+
+@dataclass
+class Host:
+    collector: Collector
+    stores: Stores
+    pins: Pins
+    has_recall: bool
+    """Whether the recall tool is turned on."""
+    tools_taken: bool = False
+    """The user has asked for `gc.tools`, presumably to bind them."""
+    message_keys: dict[str, None] = field(default_factory=lambda: {"messages": None})
+    """Where the graphs keep their messages, so that our tools can find them."""
+
+    def site(self, config: RunnableConfig, node: str | None = None) -> Site:
+        configurable = config.get("configurable", {})
+        thread_id = configurable.get("thread_id")
+        saver = configurable.get(CONFIG_KEY_CHECKPOINTER)
+        offered = getattr(saver, "store", None)
+        store = self.stores.use(offered if isinstance(offered, Store) else None)
+        if not store.database.durable and is_durable(saver):
+            self.collector.alerts.once(
+                "volatile store",
+                "The checkpointer is durable, but the audit log and facts are kept in memory and will not survive a "
+                'restart. Pass ContextGC(store="agent.db"), or use GCSaver.',
+            )
+        return Site(
+            thread_id=None if thread_id is None else str(thread_id),
+            # The last part names the running task; the rest names its graph.
+            namespace=configurable.get("checkpoint_ns", "").rpartition("|")[0],
+            node=config.get("metadata", {}).get("langgraph_node", "") if node is None else node,
+            store=store,
+            configurable=configurable,
+        )
+
+
+def is_durable(saver: object) -> bool:
+    if isinstance(store := getattr(saver, "store", None), Store):
+        return store.database.durable
+    return isinstance(saver, BaseCheckpointSaver) and not isinstance(saver, InMemorySaver)

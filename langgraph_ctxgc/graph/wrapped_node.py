@@ -1,0 +1,96 @@
+"""A user's model node, run on the view in place of the history."""
+
+import inspect
+from collections.abc import Mapping, Sequence
+from typing import Any, get_type_hints
+
+from langchain_core.messages import AIMessage, BaseMessage
+from langchain_core.runnables import Runnable, RunnableConfig, ensure_config
+from langgraph._internal._runnable import coerce_to_runnable
+
+from langgraph_ctxgc.core.state import STATE_KEY
+from langgraph_ctxgc.errors import SettingsError
+from langgraph_ctxgc.graph.channel import MISSING, entry_of, read_channel, update_for, with_private_key
+from langgraph_ctxgc.graph.declared import Declared
+from langgraph_ctxgc.graph.echo import Echo
+from langgraph_ctxgc.graph.model_call import ModelCall
+from langgraph_ctxgc.graph.shapes import map_update, messages_in, with_messages, with_write
+from langgraph_ctxgc.runtime.call import Request
+
+
+class WrappedNode(Runnable[Any, Any]):
+    """In a graph without our key, the collector's state rides in the metadata of the node's replies."""
+
+    def __init__(self, node: Any, declared: Declared) -> None:
+        if not (callable(node) or isinstance(node, Runnable)):
+            raise SettingsError(f"{node!r} is no node. Wrap the function or Runnable that calls the model.")
+        self.name = getattr(node, "name", None) or getattr(node, "__name__", None)
+        self._node = coerce_to_runnable(node, name=self.name, trace=False)
+        self._declared = declared
+
+    def invoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
+        visit = _Visit(self._declared, input, config or ensure_config())
+        return visit.update(*visit.call.run(lambda request: self._node.invoke(visit.input(request), config, **kwargs)))
+
+    async def ainvoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
+        visit = _Visit(self._declared, input, config or ensure_config())
+        return visit.update(*await visit.call.arun(lambda r: self._node.ainvoke(visit.input(r), config, **kwargs)))
+
+
+class _Visit:
+    """One run of the node."""
+
+    def __init__(self, declared: Declared, state: Any, config: RunnableConfig) -> None:
+        self._declared, self._state = declared, state
+        self._name = config.get("metadata", {}).get("langgraph_node", "")
+        self._history = messages_in(state, declared.messages_key)
+        entries = read_channel(config, STATE_KEY)
+        self._has_key = entries is not MISSING
+        stored = entry_of(entries if self._has_key else entries_in_replies(self._history, self._name), self._name)
+        self.call = ModelCall(
+            declared.host.collector, lambda: declared.call(self._history, stored, config, self._name), config
+        )
+
+    def input(self, request: Request) -> Any:
+        self._echo = Echo(self._history, request.messages)
+        return with_messages(self._state, self._declared.messages_key, list(self._echo.view))
+
+    def update(self, request: Request, result: Any) -> Any:
+        if isinstance(result, BaseMessage) or (isinstance(self._state, list) and isinstance(result, list)):
+            result, self._has_key = self._echo.restore(result), False
+        else:
+            result = map_update(result, self._declared.messages_key, self._echo.restore)
+        reply = next((message for message in self._echo.new if isinstance(message, AIMessage)), None)
+        state = self._declared.host.collector.answered(request, reply)
+        update = update_for(request, state, self._name, self._declared.messages_key)
+        if not self._has_key:
+            entries = update.pop(STATE_KEY)
+            if reply is not None:
+                reply.response_metadata = {**reply.response_metadata, STATE_KEY: entries}
+        return with_write(result, update) if update else result
+
+
+def entries_in_replies(history: Sequence[BaseMessage], node: str | None = None) -> Mapping[str, Any]:
+    carried = (message.response_metadata.get(STATE_KEY) for message in reversed(history))
+    return next((e for e in carried if isinstance(e, Mapping) and (node is None or node in e)), {})
+
+
+def wrap_node(node: Any, declared: Declared) -> WrappedNode:
+    """`add_node` learns a node's input schema and destinations from the annotations of its `__call__`."""
+    hints, schema = _annotations(node)
+
+    def call(self: WrappedNode, state: Any, config: RunnableConfig | None = None) -> Any:
+        return self.invoke(state, config)
+
+    extended = with_private_key(schema) if isinstance(schema, type) and get_type_hints(schema) else None
+    call.__annotations__ = {"return": hints.get("return", Any), **({"state": extended} if extended else {})}
+    annotated: type[WrappedNode] = type(WrappedNode.__name__, (WrappedNode,), {"__call__": call})
+    return annotated(node, declared)
+
+
+def _annotations(node: Any) -> tuple[dict[str, Any], Any]:
+    try:
+        hints = get_type_hints(node if inspect.isroutine(node) else node.__call__)
+        return hints, hints.get(next(iter(inspect.signature(node).parameters)))
+    except (AttributeError, NameError, TypeError, ValueError, StopIteration):
+        return {}, None

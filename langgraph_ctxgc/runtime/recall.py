@@ -1,0 +1,48 @@
+"""Answer a recall: by address or by search, one page at a time."""
+
+from dataclasses import dataclass
+
+from langgraph_ctxgc.core.heap import Heap
+from langgraph_ctxgc.core.ledgers.failures import describe, open_failures
+from langgraph_ctxgc.core.markers import quote
+from langgraph_ctxgc.core.recall import page_of, search, select_lines, text_at, texts_of
+from langgraph_ctxgc.core.state import State
+from langgraph_ctxgc.errors import InputError
+
+FAILURES = "failures"
+_MOST_HITS = 20
+
+
+@dataclass(frozen=True)
+class Wanted:
+    address: str = ""
+    lines: str = ""
+    query: str = ""
+
+
+def recall_text(heap: Heap, state: State, wanted: Wanted) -> str:
+    """Raises InputError with words that the agent can act on."""
+    address = wanted.address.strip()
+    if not address and not wanted.query.strip():
+        raise InputError("Give an address, such as s482913.1, or a query to search for.")
+    text = _text(heap, state, address) if address else None
+    if wanted.query.strip():
+        texts = list(texts_of(heap.objects)) if text is None else [(address, text)]
+        return "\n".join(search(texts, wanted.query, _MOST_HITS)) or f"Nothing holds {quote(wanted.query)}."
+    assert text is not None
+    return select_lines(text, wanted.lines) if wanted.lines.strip() else text
+
+
+def paged(text: str, page: int, tokens: int) -> str:
+    body, more = page_of(text, page, tokens)
+    return f"{body}\n[More follows: the same call with page={page + 1}.]" if more else body
+
+
+def _text(heap: Heap, state: State, address: str) -> str:
+    if address == FAILURES:
+        records = open_failures(heap.objects, state.failed_at, state.relics.failures)
+        return "\n".join(map(describe, records)) or "There are no open failures."
+    text = text_at(heap, address)
+    if text is None:
+        raise InputError(f"Nothing in this conversation has the address {quote(address, 80)}. Search with a query.")
+    return text

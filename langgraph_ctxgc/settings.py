@@ -1,0 +1,123 @@
+"""The finer settings of collection. Sizes given as a float are shares of the budget."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields
+from typing import TYPE_CHECKING
+
+from langgraph_ctxgc.errors import SettingsError
+
+if TYPE_CHECKING:
+    from langchain_core.messages import ToolCall, ToolMessage
+
+    from langgraph_ctxgc.core.passes import Pass
+    from langgraph_ctxgc.signals.failures import Diagnosis
+
+    Detector = Callable[[ToolCall, ToolMessage], Diagnosis | bool | None]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Layers:
+    """The most that each part of the prompt holds right after a commit."""
+
+    pins: int = 500
+    """L0, in tokens. System rules and the task are never cut to a share."""
+    user_words: float = 0.06
+    """L0: what the user said in messages that were folded."""
+    failures: float = 0.04
+    """L1: open failure records."""
+    digest: float = 0.15
+    """L1: files in hand, finished steps, and the lines and names most likely to be needed again."""
+    masked: float = 0.03
+    """L2: steps that keep their call but not their bulk."""
+    recent: float = 0.08
+    """L2: the newest steps, verbatim."""
+    facts: float = 0.05
+    """L3: retrieved facts."""
+
+    def __post_init__(self) -> None:
+        require_count("Layers.pins", self.pins)
+        shares = {f.name: getattr(self, f.name) for f in fields(self) if f.name != "pins"}
+        for name, share in shares.items():
+            require_share(f"Layers.{name}", share)
+        if (total := sum(shares.values())) > 0.9:
+            raise SettingsError(f"The shares in Layers add up to {total:.2f}. Keep them to 0.9, or nothing is freed.")
+
+    @property
+    def retained(self) -> float:
+        """The share that a commit is expected to leave."""
+        return self.digest + self.masked + self.recent + (self.failures + self.user_words) / 2
+
+
+@dataclass(frozen=True, kw_only=True)
+class Trim:
+    """How a large result is shortened before the model first sees it."""
+
+    above: float = 0.2
+    """Results larger than this are trimmed."""
+    head_lines: int = 20
+    tail_lines: int = 50
+    exempt: Sequence[str] = ()
+    """Tools whose results arrive whole, as long as the budget allows."""
+
+    def __post_init__(self) -> None:
+        require_share("Trim.above", self.above, allow_zero=False)
+        require_count("Trim.head_lines", self.head_lines)
+        require_count("Trim.tail_lines", self.tail_lines)
+        object.__setattr__(self, "exempt", require_strings("Trim.exempt", self.exempt))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Collection:
+    """When and how the prompt is collected."""
+
+    threshold: float = 0.75
+    """Planning starts when the request is this large."""
+    min_commit: float = 0.1
+    """A commit that the budget does not force must free this much."""
+    announce: bool = False
+    """Tell the agent, one call ahead where the budget allows, that older steps are about to be folded."""
+    passes: Sequence[Pass] | None = None
+    """Run in order for each plan. The default is `[Prune(), Mask(), Fold()]`."""
+    detector: Detector | None = None
+    """Judges each result first: a `Diagnosis` or True for a failure, False for none, None to leave it to ours."""
+
+    def __post_init__(self) -> None:
+        require_share("Collection.threshold", self.threshold, allow_zero=False)
+        require_share("Collection.min_commit", self.min_commit)
+        if self.min_commit >= self.threshold:
+            raise SettingsError("Collection.min_commit must be below Collection.threshold, or no plan is large enough.")
+        if self.detector is not None and not callable(self.detector):
+            raise SettingsError("Collection.detector must be a function of a tool call and its ToolMessage.")
+        if self.passes is not None:
+            object.__setattr__(self, "passes", tuple(self.passes))
+            for step in self.passes:
+                if isinstance(step, type) or not callable(getattr(step, "propose", None)):
+                    raise SettingsError(f"Collection.passes holds {step!r}. Give objects with a propose(draft) method.")
+
+
+def require_share(name: str, value: object, *, allow_zero: bool = True) -> None:
+    if (
+        isinstance(value, bool)
+        or not isinstance(value, int | float)
+        or not 0 <= value <= 1
+        or not (value or allow_zero)
+    ):
+        raise SettingsError(f"{name} is {value!r}. Give a share of the budget between 0 and 1, such as 0.25.")
+
+
+def require_count(name: str, value: object, *, least: int = 0) -> None:
+    if isinstance(value, bool) or not isinstance(value, int) or value < least:
+        raise SettingsError(f"{name} is {value!r}. Give a whole number of at least {least}.")
+
+
+def require_type(name: str, value: object, kind: type, *, optional: bool = False) -> None:
+    if not isinstance(value, kind) and not (optional and value is None):
+        raise SettingsError(f"{name} is {value!r}. Give a {kind.__name__}.")
+
+
+def require_strings(name: str, values: Sequence[str]) -> tuple[str, ...]:
+    if isinstance(values, list | tuple | set | frozenset) and all(isinstance(v, str) and v.strip() for v in values):
+        return tuple(sorted(values) if isinstance(values, set | frozenset) else values)
+    raise SettingsError(f"{name} is {values!r}. Give a list of strings, none of them empty.")
