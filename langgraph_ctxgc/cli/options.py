@@ -11,6 +11,17 @@ _GROUPED = re.compile(r"\d{1,3}([,_]\d{3})+")
 _AMOUNT = re.compile(r"(\d{1,9}(?:\.\d{1,3}(?=[km]))?)([km]?)")
 
 
+def add_pricing(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--cache",
+        metavar="PRESET",
+        help="whose cache prices to use: a provider, provider:model, anthropic-1h, openai-12h or none",
+    )
+    parser.add_argument(
+        "--price", type=float, default=3.0, metavar="DOLLARS", help="for a million uncached input tokens (default: 3)"
+    )
+
+
 def budgets(text: str) -> list[int]:
     """`32000`, `32,000`, `32k`, or a list such as `16k,32k,64k`."""
     if _GROUPED.fullmatch(text):

@@ -6,8 +6,8 @@ import argparse
 import sys
 from typing import TYPE_CHECKING
 
-from langgraph_ctxgc.cli.options import budgets
-from langgraph_ctxgc.cli.terminal import say, say_json
+from langgraph_ctxgc.cli.options import add_pricing, budgets
+from langgraph_ctxgc.cli.terminal import complain, say, say_json
 
 if TYPE_CHECKING:
     from langgraph_ctxgc.cli.options import Commands
@@ -29,25 +29,21 @@ def register(commands: Commands) -> None:
         metavar="TOKENS",
         help="input tokens for each request (default: 32k); several, as in 16k,32k,64k, make a sweep",
     )
-    parser.add_argument(
-        "--cache",
-        default="generic",
-        metavar="PRESET",
-        help="whose cache prices to use: a provider, provider:model, anthropic-1h, openai-12h or none",
-    )
-    parser.add_argument(
-        "--price", type=float, default=3.0, metavar="DOLLARS", help="for a million uncached input tokens (default: 3)"
-    )
+    add_pricing(parser)
+    parser.add_argument("--html", metavar="FILE", help="write a report on the conversation that costs most")
     parser.add_argument("--json", action="store_true", help="print every figure as JSON")
     parser.set_defaults(run=run)
 
 
 def run(args: argparse.Namespace) -> None:
     from langgraph_ctxgc.replay import replay
+    from langgraph_ctxgc.replay.trial import NONE
 
-    result = replay(
-        *args.paths, budget=args.budget or 32_000, cache=args.cache, price=args.price, progress=sys.stderr.isatty()
-    )
+    result = replay(*args.paths, budget=args.budget, cache=args.cache, price=args.price, progress=sys.stderr.isatty())
+    if args.html:
+        costliest = max(result.runs, key=lambda each: (each.scores[NONE].bill, -each.budget))
+        costliest.save_report(args.html)
+        complain(f"wrote {args.html}: {costliest.name} at a budget of {costliest.budget:,}")
     if args.json:
         say_json(result.to_dict())
     else:

@@ -8,6 +8,7 @@ from typing import Protocol
 from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 
 from langgraph_ctxgc.replay.sizes import Sizes
+from langgraph_ctxgc.store.audit import Event
 
 
 @dataclass(frozen=True)
@@ -15,6 +16,7 @@ class Prompt:
     messages: list[BaseMessage]
     schema_tokens: int = 0
     """The tools that the policy itself adds."""
+    events: Sequence[Event] = ()
 
 
 class Policy(Protocol):

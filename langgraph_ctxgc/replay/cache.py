@@ -19,6 +19,10 @@ class Usage:
     extends: bool
     """The request began with the whole of the one before."""
 
+    def priced(self, terms: Cache) -> float:
+        """In uncached input tokens."""
+        return terms.read * self.cached + terms.write * (self.tokens - self.cached)
+
 
 class SimulatedCache:
     def __init__(self, terms: Cache, sizes: Sizes) -> None:

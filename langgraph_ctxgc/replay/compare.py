@@ -2,52 +2,84 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
-from langgraph_ctxgc.errors import InputError, SettingsError
-from langgraph_ctxgc.providers.catalog import Cache
-from langgraph_ctxgc.replay.baselines import BulkMasking, NoCollection, Policy, SlidingWindow
+from langgraph_ctxgc.context_gc import ContextGC
+from langgraph_ctxgc.core.heap import Heap
+from langgraph_ctxgc.errors import BudgetError, InputError, SettingsError
+from langgraph_ctxgc.logs.conversation import Conversation
+from langgraph_ctxgc.providers.catalog import GENERIC, Cache, Provider, provider_named
+from langgraph_ctxgc.replay.collected import Collected
 from langgraph_ctxgc.replay.recording import Recording
-from langgraph_ctxgc.replay.results import NONE, Replay, Run
-from langgraph_ctxgc.replay.score import play
+from langgraph_ctxgc.replay.results import Replay, Run
+from langgraph_ctxgc.replay.score import DEFAULT_PRICE
 from langgraph_ctxgc.replay.sources import Source, conversations_of
-from langgraph_ctxgc.settings import require_count
+from langgraph_ctxgc.replay.trial import COLLECTOR, Trial
+from langgraph_ctxgc.report.model import Event, Report
+from langgraph_ctxgc.settings import require_count, require_type
+
+_DEFAULT_BUDGET = 32_000
+_BASIS = "Replayed: the agent's actions are recorded, so it never reacts to what it lost."
 
 
 def replay(
     *sources: Source,
-    budget: int | Sequence[int] = 32_000,
-    cache: Cache | str = "generic",
-    price: float = 3.0,
+    gc: ContextGC | None = None,
+    budget: int | Sequence[int] | None = None,
+    cache: Cache | str | None = None,
+    price: float = DEFAULT_PRICE,
     progress: bool = False,
 ) -> Replay:
     """Compare the collector with no collection, a sliding window and bulk masking on recorded conversations.
 
     Args:
         sources: Log files, checkpoint databases, folders of them, or lists of messages.
-        budget: The input tokens that a request may have. Several budgets make a sweep.
-        cache: The terms of the prompt cache, or the name of a preset.
+        gc: A collector with your settings. Its store and its helper model are not used.
+        budget: The input tokens that a request may have; several make a sweep. By default `gc`'s, or 32,000.
+        cache: The terms of the prompt cache, or the name of a preset. By default `gc`'s.
         price: Dollars for a million uncached input tokens.
         progress: Show a progress bar on standard error when there are several files.
     """
-    budgets = _budgets(budget)
-    if not isinstance(price, int | float) or not 1e-6 <= price < math.inf:
-        raise SettingsError(f"price is {price!r}. Give the dollars that a million input tokens cost, such as 3.")
-    terms = cache if isinstance(cache, Cache) else Cache.preset(cache)
+    require_type("gc", gc, ContextGC, optional=True)
+    gc = gc or ContextGC()
+    budgets = _budgets(gc._host.collector.options.budget or _DEFAULT_BUDGET if budget is None else budget)
+    provider = provider_for(gc, cache)
+    require_price(price)
     runs = []
     for conversation in conversations_of(sources, progress=progress):
         recording = Recording(conversation)
+        guards = _guards(recording, gc)
         for each in budgets:
-            policies: dict[str, Policy] = {
-                NONE: NoCollection(),
-                "sliding window": SlidingWindow(each, recording.sizes),
-                "bulk masking": BulkMasking(each, recording.sizes),
-            }
-            played = {n: play(recording, p, budget=each, cache=terms, price=price) for n, p in policies.items()}
-            runs.append(Run(conversation.name, conversation.format, each, {n: p.score for n, p in played.items()}, ()))
+            try:
+                played = Trial(recording, each, provider.cache, price).play(Collected(gc, each, provider))
+            except BudgetError as error:
+                raise BudgetError(f"{conversation.name}: {error}") from error
+            scores = {policy: outcome.score for policy, outcome in played.items()}
+            report = partial(_report, conversation, gc, each, provider, price)
+            runs.append(
+                Run(conversation.name, conversation.format, each, scores, played[COLLECTOR].misses, guards, report)
+            )
     if not runs:
         raise InputError("There is no conversation to replay. Name a log file, a checkpoint database or a folder.")
-    return Replay(tuple(runs), terms, price)
+    return Replay(tuple(runs), provider.cache, price)
+
+
+def provider_for(gc: ContextGC, cache: Cache | str | None) -> Provider:
+    options = gc._host.collector.options
+    provider = options.provider or GENERIC
+    if cache is None or isinstance(cache, Cache):
+        return replace(provider, cache=cache or options.cache or provider.cache)
+    with suppress(SettingsError):  # A provider's name also says when it is best to commit.
+        return provider_named(cache)
+    return replace(provider, cache=Cache.preset(cache))
+
+
+def require_price(price: object) -> None:
+    if not isinstance(price, int | float) or not 1e-6 <= price < math.inf:
+        raise SettingsError(f"price is {price!r}. Give the dollars that a million input tokens cost, such as 3.")
 
 
 def _budgets(given: Any) -> list[int]:
@@ -55,3 +87,22 @@ def _budgets(given: Any) -> list[int]:
     for budget in budgets:
         require_count("budget", budget, least=1)
     return sorted(set(budgets))
+
+
+def _report(conversation: Conversation, gc: ContextGC, budget: int, provider: Provider, price: float) -> Report:
+    """Replays again, so that a folder's worth of prompts need not be kept."""
+    recording = Recording(conversation)
+    trial, guards = Trial(recording, budget, provider.cache, price), list(_guards(recording, gc))
+    collector = Collected(gc, budget, provider)
+    return trial.report(collector, _heap(recording, gc), title=conversation.name, basis=_BASIS, guards=guards)
+
+
+def _heap(recording: Recording, gc: ContextGC) -> Heap:
+    options = gc._host.collector.options
+    heap = Heap(options.policy.collection.detector, options.address_digits)
+    heap.sync(recording.messages)
+    return heap
+
+
+def _guards(recording: Recording, gc: ContextGC) -> tuple[Event, ...]:
+    return ()

@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
-import html
+import os
 import textwrap
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING, Any
 
+from langgraph_ctxgc.display import frame_of, html_table
 from langgraph_ctxgc.providers.catalog import Cache
 from langgraph_ctxgc.replay.score import Miss, Score, total
-from langgraph_ctxgc.replay.table import COLUMNS, KEY, aligned, cells, counted
+from langgraph_ctxgc.replay.table import COLUMNS, KEY, aligned, cells, counted, pricing
+from langgraph_ctxgc.replay.trial import NONE
+from langgraph_ctxgc.report.model import Event, Report
+from langgraph_ctxgc.report.page import write_html
 
 if TYPE_CHECKING:
     import pandas
-
-NONE = "no collection"
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,14 @@ class Run:
     scores: Mapping[str, Score]
     """By the name of the policy."""
     misses: tuple[Miss, ...] = field(repr=False)
+    """What steps reused and the collector's prompt did not hold."""
+    guards: tuple[Event, ...] = field(repr=False)
+    """Where guards would have fired."""
+    _report: Callable[[], Report] = field(repr=False, compare=False)
+
+    def save_report(self, path: str | os.PathLike[str]) -> None:
+        """Write one self-contained HTML page."""
+        write_html(self._report(), path)
 
 
 @dataclass(frozen=True)
@@ -49,17 +59,23 @@ class Replay:
 
     def to_dict(self) -> dict[str, Any]:
         """Plain JSON data."""
-        totals = [
-            {"budget": budget, "scores": {policy: asdict(score) for policy, score in scores.items()}}
-            for budget, scores in self.totals.items()
+        runs = [
+            {
+                "name": run.name,
+                "format": run.format,
+                "budget": run.budget,
+                "scores": _plain(run.scores),
+                "misses": [asdict(miss) for miss in run.misses],
+                "guards": [asdict(guard) for guard in run.guards],
+            }
+            for run in self.runs
         ]
-        return {"version": 1, **asdict(self), "totals": totals}
+        totals = [{"budget": budget, "scores": _plain(scores)} for budget, scores in self.totals.items()]
+        return {"version": 1, "cache": asdict(self.cache), "price": self.price, "totals": totals, "runs": runs}
 
     def to_frame(self) -> pandas.DataFrame:
         """One row for each conversation, budget and policy. Needs pandas."""
-        import pandas
-
-        return pandas.DataFrame(
+        return frame_of(
             {"name": run.name, "budget": run.budget, "policy": policy, **asdict(score)}
             for run in self.runs
             for policy, score in run.scores.items()
@@ -70,12 +86,12 @@ class Replay:
         return "\n\n".join([textwrap.fill(self._basis(), 100), *tables, textwrap.fill(KEY, 100)])
 
     def _repr_html_(self) -> str:
-        page = f"<p>{html.escape(self._basis())}</p>"
+        tables = []
         for budget, scores in self.totals.items():
-            head, *body = _rows(scores)
-            page += f"<table><caption>Budget {budget:,}</caption><tr><th>{'</th><th>'.join(head)}</th></tr>"
-            page += "".join(f"<tr><td>{'</td><td>'.join(row)}</td></tr>" for row in body) + "</table>"
-        return f'<div class="tex2jax_ignore mathjax_ignore">{page}<p><small>{KEY}</small></p></div>'
+            head, *rows = _rows(scores)
+            caption = f"{'' if tables else self._basis()} Budget {budget:,}."
+            tables.append(html_table(caption.strip(), [dict(zip(head, row, strict=True)) for row in rows]))
+        return f"{''.join(tables)}<p><small>{KEY}</small></p>"
 
     def _basis(self) -> str:
         runs = [run for run in self.runs if run.budget == self.runs[0].budget]
@@ -85,11 +101,8 @@ class Replay:
         )
 
 
-def pricing(cache: Cache, price: float) -> str:
-    return (
-        f"Input costs ${price:g} a million tokens; the simulated cache reads at {cache.read:g} times that, "
-        f"writes at {cache.write:g} times and lasts {cache.ttl:g} s."
-    )
+def _plain(scores: Mapping[str, Score]) -> dict[str, dict[str, float]]:
+    return {policy: asdict(score) for policy, score in scores.items()}
 
 
 def _rows(scores: Mapping[str, Score]) -> list[tuple[str, ...]]:

@@ -8,6 +8,9 @@ from langgraph_ctxgc.replay.baselines import Policy, Prompt
 from langgraph_ctxgc.replay.cache import SimulatedCache
 from langgraph_ctxgc.replay.recording import ModelCall, Need, Recording
 
+DEFAULT_PRICE = 3.0
+"""Dollars for a million uncached input tokens."""
+
 # Looking something up again is priced as one more model call: it reads the prompt from the cache, writes a short
 # tool call at five times the input price, and gets the text back, or the part of it that matters.
 _LOOKUP_OUTPUT = 40 * 5
@@ -69,7 +72,7 @@ def play(recording: Recording, policy: Policy, *, budget: int, cache: Cache, pri
     for number, call in enumerate(recording.calls):
         prompt, fed = policy.prompt(recording.messages[fed : call.position], call.time), call.position
         usage = simulated.send(prompt, call.time)
-        bill = cache.read * usage.cached + cache.write * (usage.tokens - usage.cached)
+        bill = usage.priced(cache)
         missed = _misses(recording, number, call, prompt)
         if not usage.extends:
             looked_up.clear()
@@ -87,7 +90,7 @@ def play(recording: Recording, policy: Policy, *, budget: int, cache: Cache, pri
                 largest_prompt=usage.tokens,
                 bill=bill * price / 1e6,
                 cost=(bill + lookup) * price / 1e6,
-                cache_breaks=not usage.extends,
+                cache_breaks=int(not usage.extends),
                 over_budget=usage.tokens > budget,
                 steps_needing_names=pressed and bool(call.needs["name"]),
                 steps_missing_names=pressed and "name" in kinds,

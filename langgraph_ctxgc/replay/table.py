@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from langgraph_ctxgc.providers.catalog import Cache
 from langgraph_ctxgc.replay.score import Score
 
 COLUMNS = ("cost", "vs none", "bill", "tokens", "largest", "breaks", "over", "names", "lines")
@@ -14,9 +15,9 @@ KEY = (
 
 def cells(score: Score, uncollected: Score) -> tuple[str, ...]:
     return (
-        _dollars(score.cost),
+        dollars(score.cost),
         f"{score.cost / uncollected.cost:.0%}",
-        _dollars(score.bill),
+        dollars(score.bill),
         *(f"{n:,}" for n in (score.tokens, score.largest_prompt, score.cache_breaks, score.over_budget)),
         _seen(score.steps_missing_names, score.steps_needing_names),
         _seen(score.steps_missing_lines, score.steps_needing_lines),
@@ -32,11 +33,18 @@ def aligned(rows: Sequence[Sequence[str]], *, left: int = 1) -> str:
     )
 
 
+def pricing(cache: Cache, price: float) -> str:
+    return (
+        f"Input costs ${price:g} a million tokens; the simulated cache reads at {cache.read:g} times that, "
+        f"writes at {cache.write:g} times and lasts {cache.ttl:g} s."
+    )
+
+
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def _dollars(amount: float) -> str:
+def dollars(amount: float) -> str:
     return f"${amount:,.{4 if amount < 0.1 else 2}f}"
 
 

@@ -77,6 +77,8 @@ class Report:
     budget: int
     calls: tuple[Call, ...]
     columns: tuple[str, ...]
+    key: str
+    """What the columns mean."""
     lines: tuple[Line, ...]
     """No collection first, the collector last."""
     commits: tuple[Commit, ...]

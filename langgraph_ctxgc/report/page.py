@@ -3,14 +3,20 @@
 import base64
 import hashlib
 import json
+import os
 from dataclasses import asdict
 from importlib.resources import files
+from pathlib import Path
 from string import Template
 
 from langgraph_ctxgc.report.model import Part, Report
 
 _SCRIPTS = ("dom.js", "charts.js", "panels.js", "main.js")
 _LONGEST = 40_000
+
+
+def write_html(report: Report, path: str | os.PathLike[str]) -> None:
+    Path(path).write_text(render_html(report), encoding="utf-8")
 
 
 def render_html(report: Report) -> str:

@@ -22,6 +22,7 @@ def report(steps, text="plain"):
         basis=text,
         budget=32_000,
         calls=tuple(Call((900, 4000 * (n >= 50), 500 * (n % 50), 300), 900 + 500 * n) for n in range(steps)),
+        key=text,
         columns=("cost",),
         lines=(Line("no collection", (text,), (0.02,) * steps), Line("ctxgc", ("$1",), (0.005,) * steps)),
         commits=tuple(

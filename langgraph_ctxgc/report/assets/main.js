@@ -1,6 +1,7 @@
 document.title = `Context report: ${data.title}`;
 show("title", data.title);
 show("basis", data.basis);
+show("key", data.key);
 show(
   "tokens-legend",
   LAYERS.map((name, layer) => keyed(`l${layer}`, name)),

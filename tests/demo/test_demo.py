@@ -1,0 +1,30 @@
+import re
+
+import pytest
+from langchain_core.tools import ToolException
+
+from langgraph_ctxgc.cli import main
+from langgraph_ctxgc.demo.workspace import Workspace
+
+
+def test_trimming_forgets_and_the_collector_does_not(capsys):
+    assert main(["demo"]) == 0
+    out = capsys.readouterr().out
+    rows = {label: cells for label, *cells in (re.split(r"\s{2,}", line) for line in out.splitlines())}
+    assert "scripted" in out
+    assert rows["modules renamed"] == ["23 of 23"] * 3
+    assert rows["the user's rule"] == ["kept", "BROKEN", "kept"]
+    assert rows["the failed write"] == ["not repeated", "REPEATED", "not repeated"]
+    whole, trimmed, collected = (float(cell.strip("$")) for cell in rows["cost"])
+    assert collected < whole < trimmed
+
+
+def test_a_model_that_cannot_be_used_is_named(capsys):
+    assert main(["demo", "--model", "nobody:nothing"]) == 1
+    assert "The model 'nobody:nothing' cannot be used" in capsys.readouterr().err
+
+
+def test_a_real_model_cannot_leave_the_folder(tmp_path):
+    (tmp_path / "project").mkdir()
+    with pytest.raises(ToolException, match="outside the project"):
+        Workspace(tmp_path / "project").write_file("../note.txt", "text")
