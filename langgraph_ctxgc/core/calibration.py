@@ -11,6 +11,19 @@ _MEASURABLE = 500
 _CACHEABLE = 5_000
 _MISSES_UNTIL_OFF = 4
 _SHORTEST_TTL = 60.0
+# The model behind a thread may change, and finding a limit again costs one refused request.
+_CEILING_SECONDS = 3600
+
+
+def still_true(known: Calibration, provider: str, now: float) -> Calibration:
+    """What was learnt of one provider says nothing of the next, and a ceiling does not last for ever."""
+    if known.provider not in ("", provider):
+        return Calibration()
+    return (
+        replace(known, ceiling=None, ceiling_at=0)
+        if known.ceiling and now - known.ceiling_at > _CEILING_SECONDS
+        else known
+    )
 
 
 def effective_budget(budget: int, calibration: Calibration) -> int:

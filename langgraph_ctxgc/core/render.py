@@ -34,7 +34,7 @@ class Rendering:
 
 
 def render(frame: Frame, item: HeapObject, edits: tuple[Edit, ...] = (), *, unsigned: bool = False) -> Rendering:
-    key = (edits, unsigned, frame.recall, frame.provider.name)
+    key = (edits, unsigned, frame.recall, frame.provider.name, frame.provider.reasoning)
     if (known := item.renderings.get(key)) is None:
         originals = frame.heap.messages_of(item)
         by_address = {edit.address: edit for edit in edits}
@@ -105,7 +105,8 @@ def _step(
 
 def _loses_reasoning(reply: AIMessage, reader: Provider, unsigned: bool) -> bool:
     writer = provider_of_reply(reply) or reader
-    foreign = reader.name not in (writer.name, GENERIC.name)
+    # Reasoning outside the content is sent only by the client that put it there.
+    foreign = reader.name not in (writer.name, GENERIC.name) and not isinstance(reply.content, str)
     return foreign or (unsigned and "bound" in (writer.reasoning, reader.reasoning))
 
 

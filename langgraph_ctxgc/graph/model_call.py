@@ -1,15 +1,17 @@
-"""Prepare a request, send it, and collect harder if the provider says that it overflows."""
+"""Prepare a request, send it, and try again if the provider refuses its size or its reasoning."""
 
 import asyncio
+import logging
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from typing import TypeVar
 
 from langchain_core.runnables import RunnableConfig
+from langgraph.errors import GraphBubbleUp
 
 from langgraph_ctxgc.errors import BudgetError
 from langgraph_ctxgc.graph.announce import announce
-from langgraph_ctxgc.providers.overflow import is_overflow, overflow_sizes
+from langgraph_ctxgc.providers.overflow import is_overflow, overflow_sizes, refuses_reasoning
 from langgraph_ctxgc.runtime.call import Call, Request
 from langgraph_ctxgc.runtime.collector import Collector
 
@@ -17,6 +19,8 @@ T = TypeVar("T")
 
 _RETRIES = 3
 _SHRINK = 0.7
+
+logger = logging.getLogger("langgraph_ctxgc")
 
 
 class ModelCall:
@@ -55,10 +59,17 @@ class ModelCall:
         return request
 
     def _will_retry(self, request: Request, error: Exception) -> bool:
+        if isinstance(error, GraphBubbleUp):
+            return False
+        if refuses_reasoning(error) and not request.call.reasoning_refused:
+            logger.warning("The provider refused earlier reasoning. The request is sent again without it.")
+            self._call = replace(request.call, reasoning_refused=True)
+            return True
         if len(self._overflows) == _RETRIES or not is_overflow(error):
             return False
         self._overflows.append(error)
         sent, limit = overflow_sizes(error)
         shrink = min(0.9 * limit / sent, 0.85) if sent and limit else _SHRINK ** len(self._overflows)
+        logger.warning("The provider refused a request of about %d tokens. A smaller one is sent.", request.tokens)
         self._call = replace(request.call, ceiling=max(int(request.tokens * shrink), 1))
         return True

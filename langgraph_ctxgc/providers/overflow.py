@@ -1,4 +1,4 @@
-"""Recognises a request that was refused for its size, whether the error is typed or only worded that way."""
+"""Recognises refusals that a changed request can cure, whether the error is typed or only worded that way."""
 
 import re
 from collections.abc import Iterator
@@ -11,6 +11,11 @@ _WORDING = re.compile(
     r"|exceed(?:s|ed)? (?:[\w']{1,12} ){0,4}context (?:window|size|length|limit)"
     r"|context (?:window|size|length|limit) (?:has been |was |is )?exceeded|context length is only"
     r"|input tokens exceed|too many input tokens|exceeds the maximum number of tokens|exceeded model token limit"
+)
+_REASONING_WORDING = re.compile(
+    r"bound to a different conversation|invalid .?signature.? in .?(?:redacted_)?thinking|blocks? .{0,60}cannot be modified"
+    r"|(?:corrupted|invalid) thought.signature|thought.signature is (?:not valid|invalid)|invalid_encrypted_content"
+    r"|encrypted content .{0,80}could not be verified|reasoning.? was provided without its required"
 )
 _NUMBER = r"(\d[\d,]{0,12})"
 _SENT, _LIMIT = (
@@ -43,6 +48,11 @@ def is_overflow(error: BaseException) -> bool:
         if isinstance(cause, ContextOverflowError) or _WORDING.search(_text(cause)):
             return True
     return False
+
+
+def refuses_reasoning(error: BaseException) -> bool:
+    """Whether the request failed for the reasoning in it, and could succeed without."""
+    return any(_REASONING_WORDING.search(_text(cause)) for cause in _causes(error))
 
 
 def overflow_sizes(error: BaseException) -> tuple[int | None, int | None]:

@@ -58,10 +58,13 @@ class AnthropicServer(MockServer):
                 prefix = digest(prefix, role, block)
                 continue
             text, signed_prefix, signed_chain = self._signed.get(block.get("signature"), (None, None, None))
-            require(text == block["thinking"], "invalid signature in thinking block")
+            require(text == block["thinking"], "Invalid `signature` in `thinking` block")
             require(signed_prefix == prefix, "thinking block is bound to a different conversation")
             # A leading run of thinking may be gone. A hole, or a block that has come back, breaks the chain.
-            require(not chain or signed_chain[-len(chain) :] == chain, "the chain of thinking blocks is broken")
+            require(
+                not chain or signed_chain[-len(chain) :] == chain,
+                "thinking block is bound to a different conversation: the chain is broken",
+            )
             chain.append(block["signature"])
         return prefix, chain
 
