@@ -19,6 +19,9 @@ if TYPE_CHECKING:
     from langgraph_ctxgc.errors import PinError as PinError
     from langgraph_ctxgc.errors import SettingsError as SettingsError
     from langgraph_ctxgc.errors import StoreError as StoreError
+    from langgraph_ctxgc.guards.effects import idempotency_key as idempotency_key
+    from langgraph_ctxgc.guards.milestones import Milestone as Milestone
+    from langgraph_ctxgc.guards.settings import Guards as Guards
     from langgraph_ctxgc.providers.catalog import Cache as Cache
     from langgraph_ctxgc.saver import GCSaver as GCSaver
     from langgraph_ctxgc.settings import Collection as Collection
@@ -39,9 +42,11 @@ _MODULES = {
     "Edit": "core.state",
     "Fold": "core.passes",
     "GCSaver": "saver",
+    "Guards": "guards.settings",
     "InputError": "errors",
     "Layers": "settings",
     "Mask": "core.passes",
+    "Milestone": "guards.milestones",
     "Pass": "core.passes",
     "PinError": "errors",
     "Plan": "core.plan",
@@ -49,6 +54,7 @@ _MODULES = {
     "SettingsError": "errors",
     "StoreError": "errors",
     "Trim": "settings",
+    "idempotency_key": "guards.effects",
 }
 __all__ = list(_MODULES)
 

@@ -20,11 +20,13 @@ from langgraph_ctxgc.graph.host import Host
 from langgraph_ctxgc.graph.nodes import CollectorNode, PreModelHook, view_of
 from langgraph_ctxgc.graph.shapes import messages_in, value_in
 from langgraph_ctxgc.graph.wrapped_node import entries_in_replies, wrap_node
+from langgraph_ctxgc.guards.settings import Guards
 from langgraph_ctxgc.providers.catalog import Cache, provider_named
 from langgraph_ctxgc.runtime.call import Call
 from langgraph_ctxgc.runtime.collector import Collector, Options
+from langgraph_ctxgc.runtime.guarding import Guarding
 from langgraph_ctxgc.runtime.pins import Pins
-from langgraph_ctxgc.runtime.repeats import Repeats
+from langgraph_ctxgc.runtime.signatures import NoPrefill
 from langgraph_ctxgc.runtime.stores import Stores
 from langgraph_ctxgc.settings import Collection, Layers, Trim, require_count, require_strings, require_type
 from langgraph_ctxgc.thread import Thread
@@ -36,7 +38,8 @@ if TYPE_CHECKING:
 
     from langgraph_ctxgc.store.database import Location
 
-TOOL_NAMES = ("recall", "pin")
+_SIDE_EFFECT_TOOLS = ("tried", "allow_repeat")
+TOOL_NAMES = ("recall", "pin", "milestone", *_SIDE_EFFECT_TOOLS)
 
 
 class ContextGC:
@@ -49,9 +52,10 @@ class ContextGC:
         store: A SQLite path or a PostgreSQL URL. By default the store of the graph's GCSaver, else memory.
         clock: Returns epoch seconds. The only source of time.
         enforce: Whether guards refuse and stop, or only annotate.
+        max_steps: The most tool calls in one run. None for no limit.
         provider: "provider" or "provider:model", where it cannot be recognised.
         cache: Cache prices and lifetime, in place of the provider's.
-        agent_tools: Which of our tools the agent gets. By default all.
+        agent_tools: Which of our tools the agent gets. By default those whose feature is in use.
     """
 
     def __init__(
@@ -62,12 +66,14 @@ class ContextGC:
         store: Location | None = None,
         clock: Callable[[], float] = time.time,
         enforce: bool = True,
+        max_steps: int | None = 500,
         provider: str | None = None,
         cache: Cache | None = None,
-        agent_tools: Sequence[str] = TOOL_NAMES,
+        agent_tools: Sequence[str] | None = None,
         layers: Layers = Layers(),
         trim: Trim = Trim(),
         collection: Collection = Collection(),
+        guards: Guards = Guards(),
     ) -> None:
         if budget is not None:
             require_count("budget", budget, least=1)
@@ -78,7 +84,9 @@ class ContextGC:
         require_type("layers", layers, Layers)
         require_type("trim", trim, Trim)
         require_type("collection", collection, Collection)
-        self._tool_names = require_strings("agent_tools", agent_tools)
+        guarding = Guarding(guards, max_steps, enforce=enforce, clock=clock)
+        self._tool_names = TOOL_NAMES if agent_tools is None else require_strings("agent_tools", agent_tools)
+        self._on_standby = _SIDE_EFFECT_TOOLS if agent_tools is None and not guards.side_effects else ()
         if unknown := set(self._tool_names) - set(TOOL_NAMES):
             raise SettingsError(f"There is no agent tool {min(unknown)!r}. Choose from {', '.join(TOOL_NAMES)}.")
         if layers.retained >= collection.threshold:
@@ -89,7 +97,7 @@ class ContextGC:
         pinned = Pins(require_strings("pins", pins), layers.pins)
         known = None if provider is None else provider_named(provider)
         options = Options(budget, Policy(layers, trim, collection), clock, known, cache)
-        collector, stores = Collector(options, [pinned, Repeats()]), Stores(store)
+        collector, stores = Collector(options, [pinned, guarding, NoPrefill()]), Stores(store)
         stores.on_first_use.append(lambda used: used.database.on_thread_deleted.append(collector.heaps.forget))
         self._host = Host(collector, stores, pinned, has_recall="recall" in self._tool_names)
         self._tools: list[BaseTool] | None = None
@@ -98,13 +106,18 @@ class ContextGC:
     def tools(self) -> list[BaseTool]:
         """The agent's tools, to bind in a hand-built graph. The first is `recall`."""
         self._host.tools_taken = True
-        return self._agent_tools()
+        return [tool for tool in self._agent_tools() if tool.name not in self._on_standby]
 
-    def middleware(self) -> AgentMiddleware[Any, Any, Any]:
-        """For `create_agent` and `create_deep_agent`. It brings the agent's tools."""
+    def middleware(self, *, replace_summarizer: bool = False) -> AgentMiddleware[Any, Any, Any]:
+        """For `create_agent` and `create_deep_agent`. It brings the agent's tools.
+
+        `replace_summarizer` takes the place of a deep agent's own summariser, in its default sub-agent too.
+        """
         from langgraph_ctxgc.graph.middleware import ContextGCMiddleware
 
-        return ContextGCMiddleware(self._host, self._agent_tools())
+        middleware = ContextGCMiddleware(self._host, self._agent_tools(), self._on_standby)
+        middleware.replaces_summarizer = replace_summarizer
+        return middleware
 
     def attach(
         self,
@@ -133,7 +146,7 @@ class ContextGC:
         tools: Sequence[Any] | None = None,
         messages_key: str = "messages",
     ) -> Runnable[Any, Any]:
-        """A model node that reads the view in place of the history. The arguments are those of `attach`."""
+        """A model node that reads the view, or a ToolNode under the guards. The arguments are those of `attach`."""
         return wrap_node(node, Declared(self._host, system_prompt, tools, messages_key))
 
     def collector_node(
@@ -184,10 +197,17 @@ class ContextGC:
         self.close()
 
     def _agent_tools(self) -> list[BaseTool]:
+        from langgraph_ctxgc.graph.guard_tools import milestone_tool, repeat_tool, tried_tool
         from langgraph_ctxgc.graph.tools import pin_tool, recall_tool
 
         if self._tools is None:
-            makers = {"recall": recall_tool, "pin": pin_tool}
+            makers = {
+                "recall": recall_tool,
+                "pin": pin_tool,
+                "milestone": milestone_tool,
+                "tried": tried_tool,
+                "allow_repeat": repeat_tool,
+            }
             self._tools = [make(self._host) for name, make in makers.items() if name in self._tool_names]
         return list(self._tools)
 

@@ -9,6 +9,7 @@ from langgraph_ctxgc.core.render import render
 from langgraph_ctxgc.core.state import Failure, Layer
 from langgraph_ctxgc.core.view import View
 from langgraph_ctxgc.core.worth import Generation, standing_of
+from langgraph_ctxgc.display import Rows, Tabular
 
 Fate = Literal["shown", "trimmed", "pruned", "masked", "folded"]
 
@@ -28,15 +29,19 @@ class Entry:
 
 
 @dataclass(frozen=True)
-class Composition:
+class Composition(Tabular):
     tokens: int
     budget: int
     layers: dict[Layer, int]
     """L0 system rules, task and pins; L1 working set and digest; L2 recent steps; L3 facts."""
     objects: tuple[Entry, ...]
-    failures: tuple[Failure, ...]
+    failures: Rows[Failure]
     """The open ones, most important first."""
     commits: int
+
+    def _table(self) -> tuple[str, tuple[Entry, ...]]:
+        layers = ", ".join(f"{layer} {tokens:,}" for layer, tokens in self.layers.items())
+        return f"{self.tokens:,} of {self.budget:,} tokens: {layers}. Commits so far: {self.commits}.", self.objects
 
 
 def compose(view: View) -> Composition:
@@ -49,7 +54,7 @@ def compose(view: View) -> Composition:
     state = view.state
     failures = open_failures(view.heap.objects, state.failed_at, state.relics.failures)
     commits = state.commit.number if state.commit else 0
-    return Composition(view.tokens, view.frame.budget, dict(view.layers), tuple(entries), tuple(failures), commits)
+    return Composition(view.tokens, view.frame.budget, dict(view.layers), tuple(entries), Rows(failures), commits)
 
 
 def fate_of(view: View, item: HeapObject, *, shown: bool) -> Fate:

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any, Literal
 from langchain_core.messages import ToolCall, ToolMessage
 
 from langgraph_ctxgc.core.markers import encodable
-from langgraph_ctxgc.core.terms import lines_in, names_in
-from langgraph_ctxgc.core.values import strings_in
+from langgraph_ctxgc.core.terms import Paragraph, lines_in, names_in, paragraphs_in
+from langgraph_ctxgc.core.values import labelled_strings
 from langgraph_ctxgc.signals.actions import Action, classify
 from langgraph_ctxgc.signals.failures import Diagnosis, diagnose
 from langgraph_ctxgc.tokens import count_tokens
@@ -54,6 +54,15 @@ class Passage:
     def lines(self) -> tuple[str, ...]:
         return lines_in(self.text)
 
+    @cached_property
+    def paragraphs(self) -> tuple[Paragraph, ...]:
+        return tuple(paragraphs_in(self.lines))
+
+    @cached_property
+    def quotable(self) -> tuple[str, ...]:
+        """The distinct lines, stripped, that are long enough to be worth quoting."""
+        return tuple(dict.fromkeys(line for paragraph in self.paragraphs for line in paragraph.quotable))
+
 
 @dataclass(frozen=True, eq=False)
 class Exchange:
@@ -78,7 +87,15 @@ class Exchange:
 
     @cached_property
     def arguments(self) -> Passage:
-        return Passage("\n".join(strings_in(self.args)))
+        return Passage("\n\n".join(text for _, text in labelled_strings(self.args)))
+
+    @cached_property
+    def removed_lines(self) -> frozenset[str]:
+        """For an edit that names old and new text, the lines that only the old text has."""
+        sides: tuple[set[str], set[str]] = (set(), set())
+        for label, text in labelled_strings(self.args):
+            sides[label.lower().startswith("old")].update(map(str.strip, text.splitlines()))
+        return frozenset(sides[True] - sides[False])
 
     @cached_property
     def action(self) -> Action:

@@ -11,6 +11,7 @@ from langgraph_ctxgc.core.state import Commit, Edit, State
 from langgraph_ctxgc.core.verify import violations
 from langgraph_ctxgc.core.view import View, removes_object
 from langgraph_ctxgc.core.worth import standing_of
+from langgraph_ctxgc.display import Tabular
 from langgraph_ctxgc.errors import ContextGCWarning
 from langgraph_ctxgc.tokens import count_tokens
 
@@ -24,7 +25,7 @@ _LOSS = {"prune": 0.0, "trim": 0.5, "mask": 0.5, "fold": 0.8}
 
 
 @dataclass(frozen=True)
-class Plan:
+class Plan(Tabular):
     edits: tuple[Edit, ...]
     deferred: tuple[Edit, ...]
     """Proposed for objects in active use, which wait for a later plan."""
@@ -41,6 +42,14 @@ class Plan:
     @property
     def tokens_freed(self) -> int:
         return self.tokens_before - self.tokens_after
+
+    def _table(self) -> tuple[str, Iterable[Edit]]:
+        summary = (
+            f"From {self.tokens_before:,} to {self.tokens_after:,} tokens, with an expected loss of "
+            f"{self.expected_loss:.0%}. Rewriting the cache costs {self.cache_cost:,.0f} tokens. "
+            f"Edits that wait: {len(self.deferred)}."
+        )
+        return " ".join([summary, *self.violations]), self.edits
 
 
 class Planner:

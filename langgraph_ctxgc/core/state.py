@@ -141,6 +141,7 @@ class Calibration:
     reported: int = 0
     ceiling: int | None = None
     """Our count of a size that the provider refused, less a margin."""
+    ceiling_at: float = 0
     ttl: float | None = None
     hits: bool = False
     misses: int = 0

@@ -1,14 +1,30 @@
 """The names and lines in a text that a later call might reuse."""
 
 import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
-_WORD = re.compile(r"[/.~]{0,3}\w[\w./-]{3,}", re.ASCII)
+_WORD = re.compile(r"(?:(?<![\w)\]<:/])[/.~]{1,3})?(?<!\\)\b\w[\w./-]{3,}", re.ASCII)
+_MEASUREMENT = re.compile(r"[\d.]+[a-zA-Z]{0,2}|.*\.\w+-\d+(?:-.*)?")
 # Plain words can be guessed again; paths, identifiers and ids cannot.
-_UNGUESSABLE = re.compile(r"[_/.]|[a-z][A-Z]|[A-Za-z]\d|\d[A-Za-z]|\d{5}")
+_UNGUESSABLE = re.compile(r"[_/.]|[a-z][A-Z]|[A-Za-z]\d|\d[A-Za-z]")
 # What viewers, grep and diff put ahead of a file's own line.
 _GUTTER = re.compile(r"^(?: {0,8}\d{1,7}(?:\t|→|: ?|-|\| ?)|[\w./-]{1,200}\.\w{1,6}[:-]\d{1,7}[:-])", re.MULTILINE)
 _LONGEST_NAME = 160
 _SCANNED = 200_000
+# Shorter lines can be written again from memory, and longer ones are data.
+_QUOTABLE = range(24, 600)
+_PARAGRAPH_LINES = 8
+
+
+@dataclass(frozen=True, slots=True)
+class Paragraph:
+    """A few consecutive lines, which read better together than alone."""
+
+    start: int
+    end: int
+    quotable: tuple[str, ...]
+    characters: int
 
 
 def scanned(text: str) -> str:
@@ -19,9 +35,24 @@ def scanned(text: str) -> str:
 def names_in(text: str) -> tuple[str, ...]:
     """Distinct, in order of appearance."""
     words = dict.fromkeys(word.rstrip("./-") for word in dict.fromkeys(_WORD.findall(scanned(text))))
-    return tuple(word for word in words if 5 <= len(word) <= _LONGEST_NAME and _UNGUESSABLE.search(word))
+    return tuple(word for word in words if 5 <= len(word) <= _LONGEST_NAME and _is_name(word))
+
+
+def _is_name(word: str) -> bool:
+    return word.isdigit() or bool(_UNGUESSABLE.search(word) and not _MEASUREMENT.fullmatch(word))
 
 
 def lines_in(text: str) -> tuple[str, ...]:
     """Each line as its file has it, indented but without a line number."""
     return tuple(line.rstrip() for line in _GUTTER.sub("", scanned(text)).splitlines())
+
+
+def paragraphs_in(lines: Sequence[str]) -> Iterator[Paragraph]:
+    start = 0
+    for end, line in enumerate([*lines, ""]):
+        barrier = not line or len(line) >= _QUOTABLE.stop
+        if barrier or end - start == _PARAGRAPH_LINES:
+            quotable = tuple(bare for bare in map(str.strip, lines[start:end]) if len(bare) in _QUOTABLE)
+            if quotable:
+                yield Paragraph(start, end, quotable, sum(len(line.lstrip()) + 4 for line in lines[start:end]))
+            start = end + barrier

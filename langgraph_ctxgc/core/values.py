@@ -9,16 +9,21 @@ from langchain_core.messages import BaseMessage
 _MAX_DEPTH = 40
 
 
-def strings_in(value: Any) -> Iterator[str]:
-    pending = [value]
+def labelled_strings(value: Any) -> Iterator[tuple[str, str]]:
+    """Each leaf as text, with the name of the nearest key above it."""
+    pending = [("", value)]
     while pending:
-        item = pending.pop()
+        label, item = pending.pop()
         if isinstance(item, dict):
-            pending.extend(reversed(item.values()))
+            pending.extend((str(key), part) for key, part in reversed(item.items()))
         elif isinstance(item, list | tuple):
-            pending.extend(reversed(item))
+            pending.extend((label, part) for part in reversed(item))
         elif item is not None:
-            yield str(item)
+            yield label, str(item)
+
+
+def strings_in(value: Any) -> Iterator[str]:
+    return (text for _, text in labelled_strings(value))
 
 
 def as_json(value: Any) -> str:

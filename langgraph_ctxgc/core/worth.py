@@ -16,7 +16,6 @@ IDLE_UNTIL_OLD = 32
 HORIZON = 400
 """Objects further back have decayed to nothing, so no commit needs to read them."""
 _HALF_LIFE = 16
-_QUOTABLE_LINE = 24
 _IMPORTANCE = {"write": 1.0, "edit": 1.0, "run": 0.6, "other": 0.6, "read": 0.5, "plan": 0.5, "search": 0.3}
 
 
@@ -62,7 +61,7 @@ def appraise(objects: Sequence[HeapObject]) -> dict[str, Standing]:
             last_used[source] = item.index
         for passage in item.passages:
             holder.update(dict.fromkeys(passage.names, item.address))
-            holder.update(dict.fromkeys(map(str.strip, passage.lines), item.address))
+            holder.update(dict.fromkeys(passage.quotable, item.address))
     copies = Counter(x.result.text for item in objects for x in item.exchanges)
     now = objects[-1].index if objects else 0
     return {
@@ -79,7 +78,7 @@ def _sources(item: HeapObject, holder: dict[str, str]) -> set[str]:
 
 def _terms(exchange: Exchange) -> Iterator[str]:
     yield from exchange.arguments.names
-    yield from (line for line in map(str.strip, exchange.arguments.lines) if len(line) >= _QUOTABLE_LINE)
+    yield from exchange.arguments.quotable
 
 
 def _standing(item: HeapObject, now: int, used: int, references: int, copies: Counter[str]) -> Standing:

@@ -54,6 +54,8 @@ class Call:
     """False where the model node may add system text or tools of its own."""
     ceiling: int | None = None
     """The size to stay under, after the provider refused a larger request."""
+    reasoning_refused: bool = False
+    """The provider has just refused the reasoning in this request."""
     stage: Literal["whole", "collect", "retrieve"] = "whole"
     """The collector and retriever nodes each do half."""
 

@@ -8,12 +8,12 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage
 
-from langgraph_ctxgc.core.calibration import cache_is_off, effective_budget, learn
+from langgraph_ctxgc.core.calibration import cache_is_off, effective_budget, learn, still_true
 from langgraph_ctxgc.core.frame import Frame, Policy
 from langgraph_ctxgc.core.gate import record_sending
 from langgraph_ctxgc.core.heap import SHORT_ADDRESS, Heap
 from langgraph_ctxgc.core.render import MESSAGE_TOKENS
-from langgraph_ctxgc.core.state import Calibration, State, dump_state, load_state
+from langgraph_ctxgc.core.state import State, dump_state, load_state
 from langgraph_ctxgc.core.view import View
 from langgraph_ctxgc.errors import SettingsError, StoreError
 from langgraph_ctxgc.providers.blocks import text_of
@@ -24,6 +24,7 @@ from langgraph_ctxgc.runtime.call import Call, Extension, Request, Turn
 from langgraph_ctxgc.runtime.decision import Decision
 from langgraph_ctxgc.runtime.events import call_event
 from langgraph_ctxgc.runtime.heaps import Heaps
+from langgraph_ctxgc.runtime.signatures import without_void_reasoning
 from langgraph_ctxgc.store.audit import Entry
 from langgraph_ctxgc.tokens import count_tokens
 
@@ -57,7 +58,7 @@ class Collector:
             if not heap.objects:
                 return Request(call, list(call.history), load_state(call.stored) or State(), 0, GENERIC, ())
             turn, decision, extensions = self._begin(call, heap)
-            view = decision.settle()
+            view = without_void_reasoning(decision.settle(), turn)
             turn.state = view.state
             for extension in extensions:
                 extension.end(turn, view, decision.plan)
@@ -118,11 +119,12 @@ class Collector:
         arrivals = heap.objects[last.index + 1 :] if last else heap.objects
         if last and arrivals and not state.sent.observed:
             state = self._observe(state, call, provider, heap.history[arrivals[0].start])
-        if state.calibration.provider not in ("", provider.name):
-            state = replace(state, calibration=Calibration())
+        now = self.options.clock()
+        calibration = still_true(state.calibration, provider.name, now)
         if call.ceiling:
-            state = replace(state, calibration=replace(state.calibration, provider=provider.name, ceiling=call.ceiling))
-        turn = Turn(call, heap, state, self.options.clock(), arrivals, {})
+            calibration = replace(calibration, provider=provider.name, ceiling=call.ceiling, ceiling_at=now)
+        state = replace(state, calibration=calibration)
+        turn = Turn(call, heap, state, now, arrivals, {})
         if loaded is None:
             turn.doubts.append("the collector's state was damaged, and was rebuilt from the history")
             self.alerts.once("state", "A thread's collector state was damaged. It was rebuilt from the history.")
