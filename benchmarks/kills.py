@@ -71,7 +71,7 @@ def check(saver: GCSaver, thread_id: str, checkpoint_id: str, length: int) -> li
 def run(location: str, *, kills: int, workers: int, seed: int) -> Report:
     chance, report = random.Random(seed), Report()
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["benchmarks.kills"])
+    context.set_forkserver_preload(["langgraph.graph", "langgraph_ctxgc.saver"])
     for done in range(0, kills, workers):
         threads = [f"{seed}-{done // workers // KILLS_PER_THREAD}-{n}" for n in range(min(workers, kills - done))]
         crew = []

@@ -1,15 +1,36 @@
 """One thread, as the application sees it."""
 
 import uuid
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Any
 
+from langchain_core.messages import BaseMessage
+from langchain_core.runnables import RunnableConfig
+
+from langgraph_ctxgc.core.heap import Heap
+from langgraph_ctxgc.core.ledgers.failures import open_failures
 from langgraph_ctxgc.core.ledgers.pins import with_pin
-from langgraph_ctxgc.errors import PinError
+from langgraph_ctxgc.core.state import Failure, State
+from langgraph_ctxgc.display import Rows
+from langgraph_ctxgc.errors import BudgetError, InputError, PinError
 from langgraph_ctxgc.graph.host import Host
-from langgraph_ctxgc.runtime.collector import COMMIT_DIRECTIVE
+from langgraph_ctxgc.guards.milestones import Milestone
+from langgraph_ctxgc.guards.operations import Operation
+from langgraph_ctxgc.runtime import milestones
+from langgraph_ctxgc.runtime.call import Site
+from langgraph_ctxgc.runtime.collector import COMMIT_DIRECTIVE, DEFAULT_BUDGET
+from langgraph_ctxgc.runtime.fate import Explanation, explain
+from langgraph_ctxgc.runtime.guarding import guarding_of
+from langgraph_ctxgc.runtime.past import LONG_ADDRESS, Past
 from langgraph_ctxgc.runtime.pins import PINS_DIRECTIVE
-from langgraph_ctxgc.store.audit import Event
+from langgraph_ctxgc.runtime.recall import FAILURES, Wanted, recall_text
+from langgraph_ctxgc.runtime.rollback import ask_to_restore, ask_to_undo
+from langgraph_ctxgc.store.audit import Event, Record, Scope
 from langgraph_ctxgc.store.database import lock_thread
+from langgraph_ctxgc.store.store import Store
+from langgraph_ctxgc.tokens import count_tokens
 
 
 @dataclass(frozen=True)
@@ -18,6 +39,8 @@ class Thread:
 
     id: str
     _host: Host
+    namespace: str | None = None
+    """Without one, the audit log is that of all namespaces, and messages are the top graph's, if it calls a model."""
 
     def pin(self, name: str, text: str) -> None:
         """Put `text` in every request of this thread, in place of any earlier pin with that name."""
@@ -32,11 +55,136 @@ class Thread:
         """Collect at the next model call, whatever the cache and the threshold say."""
         self._host.stores.use().directives.put(self.id, COMMIT_DIRECTIVE, uuid.uuid4().hex[:12])
 
-    def events(self, *kinds: str) -> list[Event]:
-        """The audit log, oldest first: call, trim, plan, deferral, commit, injection. Calls list their layers."""
-        audit = self._host.stores.use().audit
-        records = [record for scope in audit.scopes(self.id) for record in audit.records(scope, kinds=kinds)]
-        return sorted((record.event for record in records), key=lambda event: event.time)
+    def rollback(self) -> Event:
+        """Undo the latest commit that still stands, and return it. Raises BudgetError if the result would not fit."""
+        calls = self._calls()
+        return ask_to_undo(self._store, calls[-1][0], self._budget(calls))
+
+    def restore(self, address: str) -> None:
+        """Show the model one object, result or argument again, whole, until the next commit."""
+        tokens, budget = count_tokens(self.recall(address)), self._budget(self._calls())
+        if tokens > budget // 2:
+            raise BudgetError(
+                f"{address} has {tokens} tokens, more than half the budget of {budget}. "
+                "Restore one of its results, or let the agent recall it in pages."
+            )
+        ask_to_restore(self._store, self._site(), address)
+
+    def namespaces(self) -> list[str]:
+        """Those with model calls. The top graph's is empty; each run of a subgraph or sub-agent has its own."""
+        return list(dict.fromkeys(scope.namespace for scope in self._store.audit.scopes(self.id)))
+
+    def within(self, namespace: str) -> "Thread":
+        """The same thread, read in one namespace only."""
+        return replace(self, namespace=namespace)
+
+    def events(self, *kinds: str) -> Rows[Event]:
+        """The audit log, oldest first; with `kinds`, only those. There is one "call" for each request."""
+        return Rows(record.event for _, record in self._records(kinds))
+
+    def request(self, call: int = -1) -> list[BaseMessage]:
+        """Exactly the messages of one request. `call` is an index into `events("call")`."""
+        calls = self._calls()
+        if not -len(calls) <= call < len(calls):
+            raise InputError(f"There is no call {call}. Thread {self.id!r} has calls 0 to {len(calls) - 1}.")
+        scope, record = calls[call]
+        return self._store.audit.request(scope, record.number)
+
+    def explain(self, message: str) -> Explanation:
+        """What became of a message, given its id or an address."""
+        here = self.within(self._site().namespace)
+        events = here.events()
+        if drops := [event for event in events if event.kind == "drop" and message in event.detail["ids"]]:
+            return Explanation("", "dropped", drops[-1].reason, tuple(drops))
+        heap = self._archived()
+        address = next(
+            (x.address for o in heap.objects for x in o.exchanges if x.message and x.message.id == message), ""
+        )
+        item = heap.get(address or message) or next((o for o in heap.objects[::-1] if o.message_id == message), None)
+        if item is None:
+            raise InputError(f"Thread {self.id!r} has no message with the id or address {message!r}.")
+        first = heap.history[item.start]
+        shown = any(sent.id == first.id if first.id else sent == first for sent in here.request())
+        return explain(address or (message if heap.get(message) else item.address), events, in_request=shown)
+
+    def recall(self, address: str = "", *, query: str = "", lines: str = "") -> str:
+        """What the agent's recall tool gives, unpaged, also for messages that were deleted from the state."""
+        heap = self._archived() if address.strip() == FAILURES else Heap()
+        return recall_text(heap, State(), Wanted(address, lines, query), Past(self._store, self._site()))
+
+    def failures(self) -> Rows[Failure]:
+        """The calls that failed and have not succeeded since, most important first, even if deleted from the state."""
+        objects = self._archived().objects
+        arrived = {event.addresses[0]: int(event.time) for event in reversed(self.events("call"))}
+        times = {
+            x.address: arrived[item.address] for item in objects if item.address in arrived for x in item.exchanges
+        }
+        return Rows(open_failures(objects, times))
+
+    def verify(self) -> list[str]:
+        """What is altered or missing in the thread's audit log and stored messages. Empty if all is well."""
+        problems = self._store.verify(self.id)
+        if not problems and not self._store.knows(self.id):
+            raise self._unknown()
+        return problems
+
+    @property
+    def _store(self) -> Store:
+        return self._host.stores.use()
+
+    def _site(self) -> Site:
+        namespace = self.namespace
+        if namespace is None:
+            found = self.namespaces()
+            namespace = "" if not found or "" in found else self._records(())[-1][0].namespace
+        return Site(self.id, namespace, store=self._store)
+
+    def _records(self, kinds: Sequence[str]) -> list[tuple[Scope, Record]]:
+        audit, found = self._store.audit, []
+        for scope in audit.scopes(self.id):
+            if self.namespace in (None, scope.namespace):
+                found += [(scope, record) for record in _without_amended(audit.records(scope, kinds=kinds))]
+        return sorted(found, key=lambda pair: pair[1].event.time)
+
+    def _calls(self) -> list[tuple[Scope, Record]]:
+        if not (calls := self._records(["call"])):
+            raise self._unknown()
+        return calls
+
+    def _budget(self, calls: Sequence[tuple[Scope, Record]]) -> int:
+        return self._host.collector.options.budget or calls[-1][1].event.detail.get("budget", DEFAULT_BUDGET)
+
+    def _archived(self) -> Heap:
+        """The whole archive, with addresses as long as the run made them."""
+        options, calls = self._host.collector.options, self.events("call")
+        digits = len(calls[-1].addresses[0]) - 1 if calls else LONG_ADDRESS
+        heap = Heap(options.policy.collection.detector, digits)
+        heap.sync(Past(self._store, self._site()).history())
+        if not heap.objects:
+            raise self._unknown()
+        return heap
+
+    def _unknown(self) -> InputError:
+        return InputError(
+            f"{self._store.database} has no such record of thread {self.id!r}. Check the id, and outside the "
+            "process that ran it, name the store: ContextGC(store=...) takes a path, a URL or a GCSaver."
+        )
+
+    def operations(self, tool: str | None = None, args: Mapping[str, Any] | None = None) -> list[Operation]:
+        """The tool calls with their outcomes, oldest first: all, one tool's, or those with exactly these arguments."""
+        return guarding_of(self._host.collector).log(self._host.stores.use()).find(self.id, tool, args)
+
+    def set_milestone(self, milestone: Milestone) -> None:
+        """Record a task boundary. It stays in every request until the next one."""
+        milestones.set_milestone(self._host.stores.use(), self.id, milestone)
+
+    def milestone(self) -> Milestone | None:
+        """The latest one, whether the agent or the application wrote it."""
+        return milestones.last_milestone(self._host.stores.use(), self.id)
+
+    def config_at_milestone(self) -> RunnableConfig:
+        """Invoke the graph with this config to go on from the latest milestone, without what came after it."""
+        return milestones.config_at_milestone(self._host.stores.use(), self.id)
 
     def _set_pin(self, name: str, text: str | None) -> None:
         store, pins = self._host.stores.use(), self._host.pins
@@ -46,3 +194,10 @@ class Thread:
             checked = with_pin(pins.with_application(pins.rules, directives), "app", name, text, pins.room)
             named = {**directives.get(PINS_DIRECTIVE, {}), name: checked.get(f"app:{name}")}
             store.directives.put(self.id, PINS_DIRECTIVE, named)
+
+
+def _without_amended(records: Sequence[Record]) -> list[Record]:
+    """A retriever node logs again the request that the collector node has just logged, with its own additions."""
+    calls = [record for record in records if record.event.kind == "call"]
+    amended = {earlier.number for earlier, later in pairwise(calls) if later.event.detail.get("amends")}
+    return [record for record in records if record.number not in amended]

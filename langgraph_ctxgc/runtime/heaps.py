@@ -10,6 +10,7 @@ from langchain_core.messages import BaseMessage
 
 from langgraph_ctxgc.core.heap import Heap
 from langgraph_ctxgc.runtime.call import Site
+from langgraph_ctxgc.runtime.sessions import without_foreign
 
 _MOST_HEAPS = 256
 _MOST_CHARACTERS = 64_000_000
@@ -31,6 +32,7 @@ class Heaps:
 
     @contextmanager
     def open(self, site: Site, history: Sequence[BaseMessage]) -> Iterator[Heap]:
+        history = without_foreign(history, site)
         opening = next((m.text for m in history if m.type != "system"), "") if site.thread_id is None else ""
         key = (site.thread_id, (site.namespace, hash(opening)))
         with self._lock:

@@ -8,6 +8,7 @@ from langgraph_ctxgc.core.markers import quote
 from langgraph_ctxgc.core.recall import page_of, search, select_lines, text_at, texts_of
 from langgraph_ctxgc.core.state import State
 from langgraph_ctxgc.errors import InputError
+from langgraph_ctxgc.runtime.past import LONG_ADDRESS, Past
 
 FAILURES = "failures"
 _MOST_HITS = 20
@@ -20,17 +21,21 @@ class Wanted:
     query: str = ""
 
 
-def recall_text(heap: Heap, state: State, wanted: Wanted) -> str:
-    """Raises InputError with words that the agent can act on."""
-    address = wanted.address.strip()
-    if not address and not wanted.query.strip():
+def recall_text(heap: Heap, state: State, wanted: Wanted, past: Past | None = None) -> str:
+    """From the history, else from `past`. Raises InputError with words that the agent can act on."""
+    address, query = wanted.address.strip(), wanted.query.strip()
+    if not address and not query:
         raise InputError("Give an address, such as s482913.1, or a query to search for.")
-    text = _text(heap, state, address) if address else None
-    if wanted.query.strip():
-        texts = list(texts_of(heap.objects)) if text is None else [(address, text)]
-        return "\n".join(search(texts, wanted.query, _MOST_HITS)) or f"Nothing holds {quote(wanted.query)}."
-    assert text is not None
-    return select_lines(text, wanted.lines) if wanted.lines.strip() else text
+    if address:
+        text = _text(heap, state, address, past)
+        if not query:
+            return select_lines(text, wanted.lines) if wanted.lines.strip() else text
+        texts = [(address, text)]
+    else:
+        digits = len(heap.objects[0].address) - 1 if heap.objects else LONG_ADDRESS
+        gone = [item for item in past.matching(query, digits).objects if not heap.get(item.address)] if past else []
+        texts = list(texts_of([*gone, *heap.objects]))
+    return "\n".join(search(texts, query, _MOST_HITS)) or f"Nothing holds {quote(query)}."
 
 
 def paged(text: str, page: int, tokens: int) -> str:
@@ -38,11 +43,13 @@ def paged(text: str, page: int, tokens: int) -> str:
     return f"{body}\n[More follows: the same call with page={page + 1}.]" if more else body
 
 
-def _text(heap: Heap, state: State, address: str) -> str:
+def _text(heap: Heap, state: State, address: str, past: Past | None) -> str:
     if address == FAILURES:
         records = open_failures(heap.objects, state.failed_at, state.relics.failures)
         return "\n".join(map(describe, records)) or "There are no open failures."
     text = text_at(heap, address)
+    if text is None and past:
+        text = text_at(past.holding(address), address)
     if text is None:
         raise InputError(f"Nothing in this conversation has the address {quote(address, 80)}. Search with a query.")
     return text

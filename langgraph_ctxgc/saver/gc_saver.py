@@ -7,7 +7,7 @@ import copy
 from collections.abc import AsyncIterator, Callable, Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from typing import Any, ParamSpec, Self, TypeVar
+from typing import TYPE_CHECKING, Any, ParamSpec, Self, TypeVar
 
 from langchain_core.messages import BaseMessage
 from langchain_core.runnables import RunnableConfig
@@ -32,6 +32,10 @@ from langgraph_ctxgc.store.archive import Shelf
 from langgraph_ctxgc.store.database import Database, Location, open_database
 from langgraph_ctxgc.store.store import Store
 
+if TYPE_CHECKING:
+    from langgraph_ctxgc.context_gc import ContextGC
+    from langgraph_ctxgc.saver.turns import BetweenTurns
+
 P = ParamSpec("P")
 T = TypeVar("T")
 
@@ -43,23 +47,30 @@ class GCSaver(BaseCheckpointSaver[Any]):
         saver: The path of a SQLite file, a PostgreSQL URL, or a checkpointer to wrap.
         store: With a wrapped checkpointer, the SQLite path or PostgreSQL URL where messages are kept.
         serde: With a path or URL, the serializer. If it encrypts, everything in the store is encrypted.
+        gc: For a graph that cannot be edited: each run starts from the history as this collector leaves it.
     """
 
     store: Store
     """Where the content, the archive and the audit log are. A ContextGC in the same graph uses it by default."""
 
     def __init__(
-        self, saver: Location | Saver, *, store: Location | None = None, serde: SerializerProtocol | None = None
+        self,
+        saver: Location | Saver,
+        *,
+        store: Location | None = None,
+        serde: SerializerProtocol | None = None,
+        gc: "ContextGC | None" = None,
     ) -> None:
         database, backend = _open(saver, store, serde)
         database.encrypt_with(backend.saver.serde)
         self._assemble(database, backend)
         # Not the loop's own executor: a wrapped saver may need that one while these threads wait for it.
         self._workers = ThreadPoolExecutor(thread_name_prefix="ctxgc-saver")
+        self._turns = None if gc is None else _between_turns(gc, self.store)
 
     def _assemble(self, database: Database, backend: Backend) -> None:
         self.serde = backend.saver.serde
-        self.store = Store(database, packer_for(self.serde), keep_all=True)
+        self.store = Store(database, packer_for(self.serde), has_saver=True)
         self._backend = backend
         self._checkpoints = Checkpoints(self.store, backend)
         self._upkeep = Upkeep(self._checkpoints)
@@ -106,7 +117,8 @@ class GCSaver(BaseCheckpointSaver[Any]):
         return clone
 
     def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
-        return self._checkpoints.get(config)
+        saved = self._checkpoints.get(config)
+        return self._turns.hand_over(config, saved) if saved and self._turns else saved
 
     def list(
         self,
@@ -126,6 +138,8 @@ class GCSaver(BaseCheckpointSaver[Any]):
         metadata: CheckpointMetadata,
         new_versions: ChannelVersions,
     ) -> RunnableConfig:
+        if self._turns:
+            checkpoint = self._turns.take_back(config, checkpoint)
         return self._checkpoints.put(config, checkpoint, metadata, new_versions)
 
     def put_writes(
@@ -227,6 +241,16 @@ class GCSaver(BaseCheckpointSaver[Any]):
 
     async def aprune(self, thread_ids: Sequence[str], *, strategy: str = "keep_latest") -> None:
         await self._off_loop(self.prune, thread_ids, strategy=strategy)
+
+
+def _between_turns(gc: "ContextGC", store: Store) -> "BetweenTurns":
+    """Imported late, so that a checkpointer alone does not load the collector."""
+    from langgraph_ctxgc.context_gc import ContextGC
+    from langgraph_ctxgc.saver.turns import BetweenTurns
+
+    if not isinstance(gc, ContextGC):
+        raise SettingsError(f"gc is {gc!r}. Give a ContextGC.")
+    return BetweenTurns(gc._host, store)
 
 
 def _open(

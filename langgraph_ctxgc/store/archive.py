@@ -2,7 +2,7 @@
 
 import heapq
 import math
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from langchain_core.messages import BaseMessage
@@ -17,7 +17,7 @@ _SCHEMA = [
         """CREATE TABLE ctxgc_archive (
             position INTEGER PRIMARY KEY AUTOINCREMENT, thread_id TEXT NOT NULL, namespace TEXT NOT NULL,
             channel TEXT NOT NULL, hash BLOB NOT NULL, occurrence INTEGER NOT NULL, origin TEXT NOT NULL, terms BLOB,
-            UNIQUE (thread_id, namespace, channel, hash, occurrence))"""
+            label TEXT, UNIQUE (thread_id, namespace, channel, hash, occurrence))"""
     ]
 ]
 _ONE_SHELF = "thread_id = ? AND namespace = ? AND channel = ?"
@@ -56,14 +56,33 @@ class Archive:
         self._database, self._content, self._packer = database, content, packer
         database.migrate("archive", _SCHEMA, thread_tables=["ctxgc_archive"])
 
-    def add(self, tx: Transaction, shelf: Shelf, messages: dict[Key, Node], origin: str = "") -> None:
-        """Append those that the shelf lacks. `origin` names the checkpoint that brought them."""
-        self._content.save(tx, shelf.thread_id, messages.values())
+    def add(self, tx: Transaction, shelf: Shelf, messages: dict[Key, Node], origin: str = "") -> int:
+        """Append those that the shelf lacks, and return their size. `origin` is the checkpoint that brought them."""
+        size = self._content.save(tx, shelf.thread_id, messages.values())
         tx.executemany(
             "INSERT INTO ctxgc_archive (thread_id, namespace, channel, hash, occurrence, origin) "
             "VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING",
             [(*shelf.params, *key, origin) for key in messages],
         )
+        return size
+
+    def channels(self, thread_id: str, namespace: str) -> list[str]:
+        sql = "SELECT DISTINCT channel FROM ctxgc_archive WHERE thread_id = ? AND namespace = ? ORDER BY channel"
+        with self._database.read() as tx:
+            return [channel for (channel,) in tx.execute(sql, (thread_id, namespace))]
+
+    def labels(self, shelf: Shelf) -> list[tuple[int, bytes, str | None]]:
+        """The position, hash and label of each message. A label is a reader's bookmark, and not sealed."""
+        with self._database.read() as tx:
+            return tx.execute(
+                f"SELECT position, hash, label FROM ctxgc_archive WHERE {_ONE_SHELF} ORDER BY position", shelf.params
+            )
+
+    def label(self, shelf: Shelf, labels: Mapping[int, str]) -> None:
+        with self._database.write(flush=False) as tx:
+            lock_thread(tx, shelf.thread_id)
+            rows = [(label, position) for position, label in labels.items()]
+            tx.executemany("UPDATE ctxgc_archive SET label = ? WHERE position = ?", rows)
 
     def keys(self, shelf: Shelf) -> list[Key]:
         with self._database.read() as tx:
@@ -73,7 +92,7 @@ class Archive:
 
     def messages(self, shelf: Shelf, *, edits: bool = False) -> list[BaseMessage]:
         """Each message as it first arrived; with `edits`, its later versions too, where they arrived."""
-        messages = self._load(shelf, [hash_ for hash_, _ in self.keys(shelf)])
+        messages = self.load(shelf, [hash_ for hash_, _ in self.keys(shelf)])
         if edits:
             return messages
         first: dict[object, BaseMessage] = {}
@@ -82,6 +101,9 @@ class Archive:
         return list(first.values())
 
     def search(self, shelf: Shelf, query: str, k: int = 5) -> list[BaseMessage]:
+        return self.load(shelf, self.matches(shelf, query, k))
+
+    def matches(self, shelf: Shelf, query: str, k: int) -> list[bytes]:
         """The messages with the most of the query's rarest words; the very phrase first, and the newer of equals."""
         wanted = sorted(terms(query), key=lambda term: (-len(term), term))[:_MAX_QUERY_TERMS]
         index = self._index(shelf)
@@ -91,9 +113,10 @@ class Archive:
             for number in holders:
                 scores[number] = scores.get(number, 0) + math.log(1 + len(index) / len(holders))
         best = heapq.nlargest(4 * k, scores, key=lambda number: (scores[number], number))
-        texts = [(searchable(message), message) for message in self._load(shelf, [index[n][0] for n in best])]
-        texts.sort(key=lambda pair: query.casefold() not in pair[0].casefold())
-        return [message for text, message in texts if not terms(text).isdisjoint(wanted)][:k]
+        hashes = [index[number][0] for number in best]
+        texts = dict(zip(hashes, map(searchable, self.load(shelf, hashes)), strict=True))
+        hashes.sort(key=lambda hash_: query.casefold() not in texts[hash_].casefold())
+        return [hash_ for hash_ in hashes if not terms(texts[hash_]).isdisjoint(wanted)][:k]
 
     def _index(self, shelf: Shelf) -> list[tuple[bytes, bytes]]:
         """Hash and signature of each message. Signatures are made by the first search that needs them, and sealed."""
@@ -106,7 +129,7 @@ class Archive:
         unsigned = [hash_ for hash_, signed in index.items() if signed is None]
         for start in range(0, len(unsigned), _INDEX_BATCH):
             batch = unsigned[start : start + _INDEX_BATCH]
-            signed = {h: signature(searchable(m)) for h, m in zip(batch, self._load(shelf, batch), strict=True)}
+            signed = {h: signature(searchable(m)) for h, m in zip(batch, self.load(shelf, batch), strict=True)}
             index.update(signed)
             with self._database.write(flush=False) as tx:
                 lock_thread(tx, shelf.thread_id)
@@ -116,7 +139,7 @@ class Archive:
                 )
         return [(hash_, marks) for hash_, marks in index.items() if marks]
 
-    def _load(self, shelf: Shelf, hashes: Sequence[bytes]) -> list[BaseMessage]:
+    def load(self, shelf: Shelf, hashes: Sequence[bytes]) -> list[BaseMessage]:
         loaded = self._content.load(shelf.thread_id, hashes)
         return [self._packer.unpack(hash_, loaded) for hash_ in hashes]
 
@@ -130,5 +153,5 @@ class Archive:
         return [hash_ for (hash_,) in tx.execute("SELECT hash FROM ctxgc_archive WHERE thread_id = ?", (thread_id,))]
 
     def copy(self, tx: Transaction, source: str, target: str) -> None:
-        columns = "namespace, channel, hash, occurrence, origin, terms"
+        columns = "namespace, channel, hash, occurrence, origin, terms, label"
         copy_rows(tx, "ctxgc_archive", columns, source, target, order="position")

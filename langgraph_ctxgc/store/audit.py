@@ -6,6 +6,7 @@ messages and slices with each other and with the checkpoints, whichever fork the
 """
 
 import json
+import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -30,6 +31,7 @@ _SCHEMA = [
     ]
 ]
 _ONE_SCOPE = "thread_id = ? AND namespace = ? AND node = ?"
+_REMEMBERED_REQUESTS = 64
 _COLUMNS = "number, kind, body, request, state, hash"
 
 
@@ -84,11 +86,20 @@ def _link(previous: bytes, scope: Scope, number: int, kind: str, body: bytes, re
     return digest(previous, place, body, request, state)
 
 
+def _same(one: BaseMessage, other: BaseMessage) -> bool:
+    try:
+        return one.__dict__ == other.__dict__ and one.__pydantic_extra__ == other.__pydantic_extra__
+    except (ValueError, TypeError, RuntimeError):  # An array has no truth value.
+        return False
+
+
 class AuditLog:
     def __init__(
         self, database: Database, content: Content, packer: Packer, on_write: Callable[[str, int], None]
     ) -> None:
         self._database, self._content, self._packer, self._on_write = database, content, packer, on_write
+        self._latest: dict[Scope, list[BaseMessage]] = {}
+        self._lock = threading.Lock()
         database.migrate("audit", _SCHEMA, thread_tables=["ctxgc_events", "ctxgc_chains"])
 
     def append(self, scope: Scope, entries: Sequence[Entry]) -> int:
@@ -96,7 +107,7 @@ class AuditLog:
         packed = [
             (
                 entry.event,
-                None if entry.request is None else self._pack_request(entry.request),
+                None if entry.request is None else self._pack_request(scope, entry.request),
                 None if entry.state is None else self._packer.pack(dict(entry.state)),
             )
             for entry in entries
@@ -122,18 +133,23 @@ class AuditLog:
         self._on_write(scope.thread_id, size)
         return int(number)
 
-    def _pack_request(self, messages: Sequence[BaseMessage]) -> Node:
+    def _pack_request(self, scope: Scope, messages: Sequence[BaseMessage]) -> Node:
+        """A request holds fresh copies of edited messages. Their twins from the request before are packed already."""
+        request = list(messages)
+        with self._lock:
+            previous = self._latest.pop(scope, ())
+        for place, (old, new) in enumerate(zip(previous, messages, strict=False)):
+            if old is not new and _same(old, new):
+                request[place] = old
         try:
-            return self._packer.pack(list(messages))
-        except TypeError:  # Without a checkpointer, messages may carry objects that no serializer knows.
-            return self._packer.pack([self._storable(message) for message in messages])
-
-    def _storable(self, message: BaseMessage) -> BaseMessage:
-        try:
-            self._packer.pack(message)
+            node = self._packer.pack(request)
         except TypeError:
-            return message.model_copy(update={name: _plain(value) for name, value in message})
-        return message
+            node = self._packer.pack([self._packer.storable(message) for message in request])
+        with self._lock:
+            self._latest[scope] = request
+            if len(self._latest) > _REMEMBERED_REQUESTS:
+                del self._latest[next(iter(self._latest))]
+        return node
 
     def scopes(self, thread_id: str | None = None) -> list[Scope]:
         """The chains of one thread, or of all."""
@@ -211,14 +227,3 @@ class AuditLog:
     def copy(self, tx: Transaction, source: str, target: str) -> None:
         copy_rows(tx, "ctxgc_events", f"namespace, node, {_COLUMNS}", source, target)
         copy_rows(tx, "ctxgc_chains", "namespace, node, length, head", source, target)
-
-
-def _plain(value: Any, depth: int = 0) -> Any:
-    """The value with a description in place of each part that is not JSON."""
-    if value is None or isinstance(value, str | bool | float) or (isinstance(value, int) and abs(value) < 2**63):
-        return value
-    if depth < 100 and isinstance(value, dict):
-        return {str(key): _plain(item, depth + 1) for key, item in value.items()}
-    if depth < 100 and isinstance(value, list | tuple):
-        return [_plain(item, depth + 1) for item in value]
-    return f"<{type(value).__name__}>"

@@ -50,6 +50,7 @@ class Database(ABC):
     path: Path | None = None
     """The file of a SQLite database."""
     durable = True
+    url: str | None = None
 
     def __init__(self) -> None:
         self.codec = Codec()
@@ -127,10 +128,10 @@ class Database(ABC):
                 (component, len(steps), len(steps)),
             )
 
-    def encrypt_with(self, serde: Serializer) -> None:
-        """If `serde` encrypts, so does `codec` from now on, and whoever opens the store without it cannot write."""
-        codec = Codec.of(serde)
-        if codec.encrypted:
+    def encrypt_with(self, source: Serializer | Codec) -> None:
+        """If `source` encrypts, so does `codec` from now on, and whoever opens the store without it cannot write."""
+        codec = source if isinstance(source, Codec) else Codec.of(source)
+        if codec.encrypted and codec is not self.codec:
             self.codec = codec
             self.migrate(_ENCRYPTION, [[]])
 

@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from langgraph_ctxgc.store.database import Database
+from langgraph_ctxgc.store.database import Database, Transaction, copy_rows
 
 _SCHEMA = [
     [
@@ -32,6 +32,9 @@ class Directives:
         with self._database.read() as tx:
             rows = tx.execute("SELECT name, value FROM ctxgc_directives WHERE thread_id = ?", (thread_id,))
         return {name: json.loads(self._database.codec.unseal(value)) for name, value in sorted(rows)}
+
+    def copy(self, tx: Transaction, source: str, target: str) -> None:
+        copy_rows(tx, "ctxgc_directives", "name, value", source, target)
 
     def move_to(self, other: "Directives") -> None:
         with self._database.write() as tx:

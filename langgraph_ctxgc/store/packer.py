@@ -87,6 +87,14 @@ class Packer:
             return self._pack_collection(value.copy(), depth)
         return Node.of(_VALUE + self._dump(value))
 
+    def storable(self, message: BaseMessage) -> BaseMessage:
+        """Without a checkpointer a message may carry objects that no serializer knows. They get a description."""
+        try:
+            self.pack(message)
+        except TypeError:
+            return message.model_copy(update={name: _plain(value) for name, value in message})
+        return message
+
     def _pack_collection(self, value: Any, depth: int) -> Node:
         count, span = len(value), _FAN_OUT
         if not self._has_messages(value, depth):
@@ -179,3 +187,14 @@ def messages_in(node: Node) -> list[Node]:
     if kind in (_SLICES, _BOX):
         return list(chain.from_iterable(map(messages_in, node.children)))
     return []
+
+
+def _plain(value: Any, depth: int = 0) -> Any:
+    """The value with a description in place of each part that is not JSON."""
+    if value is None or isinstance(value, str | bool | float) or (isinstance(value, int) and abs(value) < 2**63):
+        return value
+    if depth < 100 and isinstance(value, dict):
+        return {str(key): _plain(item, depth + 1) for key, item in value.items()}
+    if depth < 100 and isinstance(value, list | tuple):
+        return [_plain(item, depth + 1) for item in value]
+    return f"<{type(value).__name__}>"

@@ -53,6 +53,7 @@ class PostgresDatabase(Database):
             parts = conninfo_to_dict(url)
         except psycopg.Error:  # Its text may quote the password.
             raise SettingsError("The store's URL is malformed. Write postgresql://user:password@host/name.") from None
+        self.url = url
         self._name = f"{parts.get('host', '')}:{parts.get('port', 5432)}/{parts.get('dbname', '')}"
         options: dict[str, Any] = {"autocommit": True, "connect_timeout": parts.get("connect_timeout", _WAIT_SECONDS)}
         try:

@@ -1,11 +1,14 @@
 """The store: one database with its content, its archive and its audit log."""
 
 import threading
+import uuid
 from collections import OrderedDict
+from collections.abc import Sequence
 
+from langchain_core.messages import BaseMessage
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 
-from langgraph_ctxgc.store.archive import Archive
+from langgraph_ctxgc.store.archive import Archive, Shelf, keyed
 from langgraph_ctxgc.store.audit import AuditLog
 from langgraph_ctxgc.store.content import Content
 from langgraph_ctxgc.store.database import Database, Transaction, lock_thread
@@ -17,21 +20,34 @@ MAX_BYTES_IN_MEMORY = 64 * 2**20
 
 
 class Store:
-    """In memory, it forgets the threads that were idle longest, unless checkpoints depend on it (`keep_all`)."""
+    """In memory, it forgets the threads that were idle longest, unless a GCSaver depends on it (`has_saver`)."""
 
-    def __init__(self, database: Database, packer: Packer | None = None, *, keep_all: bool = False) -> None:
-        self.database = database
+    def __init__(self, database: Database, packer: Packer | None = None, *, has_saver: bool = False) -> None:
+        self.database, self.has_saver = database, has_saver
         self.packer = packer or Packer(JsonPlusSerializer())
         self.content = Content(database)
         self.directives = Directives(database)
         self.archive = Archive(database, self.content, self.packer)
-        self._tenants = _Tenants(database, bounded=not (keep_all or database.durable))
+        self._tenants = _Tenants(database, bounded=not (has_saver or database.durable))
         self.audit = AuditLog(database, self.content, self.packer, self._tenants.wrote)
+
+    def shelve(self, shelf: Shelf, messages: Sequence[BaseMessage], *, flush: bool) -> None:
+        """Add to the archive what no GCSaver does, or may not have done yet."""
+        nodes = keyed([self.packer.pack(self.packer.storable(message)) for message in messages])
+        with self.database.write(flush=flush) as tx:
+            size = self.archive.add(tx, shelf, nodes)
+            if flush:  # A transaction that changes nothing would not flush what earlier ones left pending.
+                self.directives.put(shelf.thread_id, "flushed", uuid.uuid4().hex)
+        self._tenants.wrote(shelf.thread_id, size)
 
     def threads(self) -> list[str]:
         with self.database.read() as tx:
             rows = tx.execute("SELECT thread_id FROM ctxgc_chains UNION SELECT thread_id FROM ctxgc_holds")
         return sorted(thread_id for (thread_id,) in rows)
+
+    def knows(self, thread_id: str) -> bool:
+        with self.database.read() as tx:
+            return bool(tx.execute("SELECT 1 FROM ctxgc_content WHERE thread_id = ? LIMIT 1", (thread_id,)))
 
     def verify(self, thread_id: str) -> list[str]:
         """What is altered or missing in a thread's audit log and content. Empty if all is well."""
@@ -49,7 +65,7 @@ class Store:
         with self.database.write() as tx:
             for thread_id in sorted((source, target)):
                 lock_thread(tx, thread_id)
-            for part in (self.content, self.archive, self.audit):
+            for part in (self.content, self.archive, self.audit, self.directives):
                 part.copy(tx, source, target)
 
     def _roots(self, tx: Transaction, thread_id: str) -> set[bytes]:

@@ -101,7 +101,7 @@ def test_the_memory_store_writes_no_file_and_forgets_idle_threads(tmp_path, monk
 
 def test_the_memory_store_is_bounded_in_bytes_too(monkeypatch):
     monkeypatch.setattr(store_module, "MAX_BYTES_IN_MEMORY", 1)
-    bounded, keeping = Store(open_database(None)), Store(open_database(None), keep_all=True)
+    bounded, keeping = Store(open_database(None)), Store(open_database(None), has_saver=True)
     for name in "abc":
         call(bounded, HISTORY, Scope(name))
         call(keeping, HISTORY, Scope(name))

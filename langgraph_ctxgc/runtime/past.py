@@ -1,0 +1,131 @@
+"""The archive of one conversation as addressed objects, for what is no longer in its history."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
+
+from langgraph_ctxgc.core.heap import SHORT_ADDRESS, Heap
+from langgraph_ctxgc.core.objects import owner_of
+from langgraph_ctxgc.runtime.call import Site
+from langgraph_ctxgc.runtime.sessions import without_foreign
+from langgraph_ctxgc.store.archive import Shelf
+from langgraph_ctxgc.store.store import Store
+
+LONG_ADDRESS = 9
+"""Digits, for threads of very many objects. A short address is the end of the long one."""
+_BATCH = 200
+_MOST_MATCHES = 20
+
+
+@dataclass(frozen=True)
+class _Span:
+    """An archived object. Its label is the long address it has when no other object competes for it."""
+
+    label: str
+    hashes: list[bytes]
+
+
+def shelf_of(store: Store, site: Site) -> Shelf:
+    """A model node does not know the state key of its messages; a GCSaver does."""
+    shelf = Shelf(str(site.thread_id), site.namespace)
+    channels = store.archive.channels(shelf.thread_id, shelf.namespace) if store.has_saver else []
+    return shelf if shelf.channel in channels or not channels else Shelf(*shelf.params[:2], channels[0])
+
+
+class Past:
+    """Reads one thread and one namespace. Objects are labelled once, so that a look-up loads only a few."""
+
+    def __init__(self, store: Store, site: Site) -> None:
+        self._store, self._site = store, site
+
+    @classmethod
+    def at(cls, site: Site) -> "Past | None":
+        return cls(site.store, site) if site.store and site.thread_id is not None else None
+
+    def holding(self, address: str) -> Heap:
+        """A heap with the object or range at `address`, if the archive has it."""
+        ends = [owner_of(end) for end in address.split("..", 1)]
+        digits = LONG_ADDRESS if len(ends[0]) > LONG_ADDRESS else SHORT_ADDRESS
+        labels = [span.label[0] + span.label[-digits:] for span in self._spans]
+        found = [place for place, label in enumerate(labels) if label in ends]
+        if {labels[place] for place in found} != set(ends):
+            # An object that repeats another has an address of its own, which only a heap with both can tell.
+            repeated = {label for label, count in Counter(labels).items() if count > 1}
+            found = [place for place, label in enumerate(labels) if label in ends or label in repeated]
+        if len(ends) > 1 and found:
+            found = list(range(found[0], found[-1] + 1))
+        return self._heap((self._spans[place] for place in found), digits)
+
+    def matching(self, query: str, digits: int) -> Heap:
+        hashes = set(self._store.archive.matches(self._shelf, query, _MOST_MATCHES))
+        spans = {span.label: span for span in self._spans if not hashes.isdisjoint(span.hashes)}
+        return self._heap(spans.values(), digits)
+
+    def history(self) -> list[BaseMessage]:
+        """All of it, in an order that a heap can address."""
+        return self._messages(self._spans)
+
+    @cached_property
+    def _shelf(self) -> Shelf:
+        return shelf_of(self._store, self._site)
+
+    @cached_property
+    def _spans(self) -> list[_Span]:
+        rows = self._store.archive.labels(self._shelf)
+        done = next((place for place, (_, _, label) in enumerate(rows) if label is None), len(rows))
+        labels = [label or "" for _, _, label in rows[:done]]
+        for step in _steps(self._stream([hash_ for _, hash_, _ in rows[done:]])):
+            labels += [_label(step), *[""] * (len(step) - 1)]
+        spans: list[_Span] = []
+        for (_, hash_, _), label in zip(rows, labels, strict=True):
+            if label:
+                spans.append(_Span(label, [hash_]))
+            elif spans:
+                spans[-1].hashes.append(hash_)
+        settled = len(rows) - len(spans[-1].hashes) if spans else 0  # The last step may still get results.
+        if settled > done:
+            self._store.archive.label(self._shelf, {rows[place][0]: labels[place] for place in range(done, settled)})
+        return spans
+
+    def _stream(self, hashes: Sequence[bytes]) -> Iterator[BaseMessage]:
+        for start in range(0, len(hashes), _BATCH):
+            yield from self._store.archive.load(self._shelf, hashes[start : start + _BATCH])
+
+    def _messages(self, spans: Iterable[_Span]) -> list[BaseMessage]:
+        messages = self._stream([hash_ for span in spans for hash_ in span.hashes])
+        # A result without its call, such as a later edit of one, would join whichever step it follows.
+        steps = sorted(_steps(messages), key=lambda step: not isinstance(step[0], ToolMessage))
+        return list(without_foreign([message for step in steps for message in step], self._site))
+
+    def _heap(self, spans: Iterable[_Span], digits: int) -> Heap:
+        heap = Heap(digits=digits)
+        heap.sync(self._messages(spans))
+        return heap
+
+
+def _steps(messages: Iterable[BaseMessage]) -> Iterator[list[BaseMessage]]:
+    """Each message by itself, except that a reply comes with the first result for each of its calls."""
+    step: list[BaseMessage] = []
+    waiting: list[str | None] = []
+    for message in messages:
+        if isinstance(message, ToolMessage) and message.tool_call_id in waiting:
+            waiting.remove(message.tool_call_id)
+            step.append(message)
+            continue
+        if step:
+            yield step
+        step = [message]
+        waiting = []
+        if isinstance(message, AIMessage):
+            waiting = [call["id"] for call in message.tool_calls] + [call["id"] for call in message.invalid_tool_calls]
+    if step:
+        yield step
+
+
+def _label(step: list[BaseMessage]) -> str:
+    heap = Heap(digits=LONG_ADDRESS)
+    heap.sync([HumanMessage(""), *step] if step[0].type == "system" else step)  # A leading one would be no object.
+    return heap.objects[-1].address
