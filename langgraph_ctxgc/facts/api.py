@@ -4,11 +4,11 @@ import os
 from collections.abc import Callable, Sequence
 from datetime import datetime
 
+from langgraph_ctxgc.display import Rows
 from langgraph_ctxgc.errors import InputError
 from langgraph_ctxgc.facts.engine import FactEngine
 from langgraph_ctxgc.facts.fact import Fact, Scope
 from langgraph_ctxgc.facts.files import read_facts, write_facts
-from langgraph_ctxgc.facts.search import is_current
 from langgraph_ctxgc.facts.table import Version
 from langgraph_ctxgc.logs.timestamps import parse_time
 
@@ -57,18 +57,18 @@ class Facts:
         }
         return self._engine.add(self._scopes(namespace)[0], [Fact.from_record(record)])[0]
 
-    def search(self, query: str, *, k: int = 5, namespace: str | None = None) -> list[Fact]:
+    def search(self, query: str, *, k: int = 5, namespace: str | None = None) -> Rows[Fact]:
         """The `k` best matches, best first. It sees every earlier `add`, and so may wait for the embedder."""
         if not isinstance(query, str):
             raise InputError(f"A query is text, not {query!r:.80}.")
         if isinstance(k, bool) or not isinstance(k, int) or k < 0:
             raise InputError(f"`k` is the number of facts to return, such as 5, not {k!r:.80}.")
-        return self._engine.search(self._scopes(namespace), query, k=k)
+        return Rows(self._engine.search(self._scopes(namespace), query, k=k))
 
-    def all(self, *, namespace: str | None = None) -> list[Fact]:
+    def all(self, *, namespace: str | None = None) -> Rows[Fact]:
         """The facts that hold now, in the order they were stored."""
         now = self._engine.clock()
-        return [fact for fact in self._engine.table.all(self._scopes(namespace)[0]) if is_current(fact, now)]
+        return Rows(fact for fact in self._engine.table.all(self._scopes(namespace)[0]) if fact.holds_at(now))
 
     def remove(self, fact: Fact) -> bool:
         """Withdraw a fact that this object returned, if it still stands. Earlier versions keep it."""
@@ -76,9 +76,9 @@ class Facts:
             raise InputError("Pass a fact that `add`, `search` or `all` returned.")
         return self._engine.table.remove(fact.scope, fact.id)
 
-    def versions(self, *, namespace: str | None = None) -> list[Version]:
+    def versions(self, *, namespace: str | None = None) -> Rows[Version]:
         """Every change so far, oldest first."""
-        return self._engine.table.versions(self._scopes(namespace)[0])
+        return Rows(self._engine.table.versions(self._scopes(namespace)[0]))
 
     def rollback(self, version: int, *, namespace: str | None = None) -> None:
         """Return to the facts of an earlier version; 0 is none. This makes a new version, so it can be undone."""
@@ -96,9 +96,7 @@ class Facts:
 
     @property
     def _engine(self) -> FactEngine:
-        engine = self._get_engine()
-        engine.search_by_meaning()
-        return engine
+        return self._get_engine()
 
     def _scopes(self, namespace: str | None) -> Sequence[Scope]:
         return self._visible() if namespace is None else [Scope(namespace)]

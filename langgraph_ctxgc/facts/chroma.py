@@ -16,7 +16,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
-from langgraph_ctxgc.errors import SettingsError
 from langgraph_ctxgc.facts.fact import Scope, digest
 from langgraph_ctxgc.store.database import Database
 
@@ -28,12 +27,6 @@ Vector = list[float]
 _FORMAT = 1
 _PAGE = 5000
 _opening = threading.RLock()  # Chroma's registry of clients is not safe across threads
-
-
-def check_server(server: object) -> None:
-    is_url = isinstance(server, str) and server.startswith(("http://", "https://"))
-    if not (server is None or is_url or hasattr(server, "get_or_create_collection")):
-        raise SettingsError("`chroma` is the URL of a server, such as http://localhost:8000, or a Chroma client.")
 
 
 def embedded_folder(database: Database) -> Path | None:

@@ -60,7 +60,7 @@ class Fact:
     symbols: tuple[str, ...] = ()
     evidence: Evidence | None = None
     expires: float | None = None
-    scope: Scope | None = field(default=None, compare=False)
+    scope: Scope | None = field(default=None, compare=False, repr=False)
     version: int = field(default=0, compare=False)
     """The version of its scope that stored it."""
 
@@ -85,6 +85,9 @@ class Fact:
     @property
     def searchable(self) -> str:
         return "\n".join(filter(None, (self.fact, self.subject, self.mitigation, *self.files, *self.symbols)))
+
+    def holds_at(self, now: float) -> bool:
+        return self.expires is None or now < self.expires
 
     def redacted(self) -> "Fact":
         return replace(

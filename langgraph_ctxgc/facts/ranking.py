@@ -13,7 +13,7 @@ _SATURATION, _LENGTH_NORMALISATION = 0.9, 0.6  # BM25's k1 and b
 _WORDS = 0.7  # what matching all the words is worth, on the scale of a cosine
 _TELLING_TERMS = 5
 _HALF_LIFE = 90 * 86_400
-_CLOSE_IN_MEANING, _NEAR_IN_MEANING = 0.35, 0.25
+_CLOSE_IN_MEANING, _NEAR_IN_MEANING = 0.35, 0.28
 
 
 @dataclass(frozen=True)

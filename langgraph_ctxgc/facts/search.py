@@ -43,7 +43,7 @@ def search(
         near = cosines.get(scope, {})
         closest = set(heapq.nlargest(pool // 2, near, key=near.__getitem__))
         facts |= table.by_id(scope, closest - {fact.id for fact in facts.values()})
-    facts = {seq: fact for seq, fact in facts.items() if is_current(fact, now)}
+    facts = {seq: fact for seq, fact in facts.items() if fact.holds_at(now)}
     by_id = {fact_id: cosine for near in cosines.values() for fact_id, cosine in near.items()}
     floor = max((min(near.values()) for near in cosines.values() if len(near) >= pool), default=0)
     matches = dict(zip(facts, ranking.match(query, list(facts.values()), by_id, floor), strict=True))
@@ -60,10 +60,6 @@ def about(table: FactTable, scopes: Sequence[Scope], files: Collection[str], sym
         rows = {row for postings in table.find(scope, groups) for row in postings.rows}
         found += [fact for fact in table.by_row(scope, rows).values() if _concerns(fact, files, symbols)]
     return found
-
-
-def is_current(fact: Fact, now: float) -> bool:
-    return fact.expires is None or now < fact.expires
 
 
 def _concerns(fact: Fact, files: Collection[str], symbols: Collection[str]) -> bool:
@@ -91,7 +87,7 @@ def _lift_answers(table: FactTable, matches: dict[int, Match], now: float) -> No
             continue
         for fact in table.by_row(asked.fact.scope, [seq + 1]).values():
             answer = matches.get(seq + 1) or Match(fact, 0, 0, relevant=False)
-            if is_current(fact, now) and answer.score < asked.score:
+            if fact.holds_at(now) and answer.score < asked.score:
                 matches[seq + 1] = replace(answer, score=answer.score + _ANSWER_SHARE * (asked.score - answer.score))
 
 

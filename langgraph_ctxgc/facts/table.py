@@ -4,7 +4,7 @@ import json
 import threading
 import uuid
 from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from langgraph_ctxgc.errors import InputError
@@ -39,7 +39,7 @@ class Version:
     change: str
     facts: int
     """How many facts it left."""
-    token: str
+    token: str = field(repr=False)
     """Tells it from a version of the same number in a thread since deleted, or a store since restored."""
 
 
@@ -63,7 +63,7 @@ class FactTable:
             number, count = self._next_version(tx, scope)
             standing, changed = [], False
             for fact in facts:
-                column, key = ("subject", _subject(fact)) if fact.subject else ("id", fact.id)
+                column, key = ("subject", _subject(fact.subject)) if fact.subject else ("id", fact.id)
                 rivals = self._current(scope, column, [key])
                 rival = next(iter(rivals.values()), None)
                 if rival and rival.id == fact.id:
@@ -100,8 +100,13 @@ class FactTable:
             self._record_version(tx, scope, number, f"rollback to {to}", count - len(later) + len(lost))
 
     def head(self, scope: Scope) -> Version | None:
-        rows = self._read(f"{_VERSIONS} DESC LIMIT 1", [scope.key])
-        return Version(*rows[0]) if rows else None
+        return self.heads([scope]).get(scope)
+
+    def heads(self, scopes: Sequence[Scope]) -> dict[Scope, Version]:
+        """The latest version of each scope that has one, in a single statement: every model call asks."""
+        parts = (f"SELECT {n}, v.* FROM ({_VERSIONS} DESC LIMIT 1) AS v" for n in range(len(scopes)))
+        rows = self._read(" UNION ALL ".join(parts), [scope.key for scope in scopes])
+        return {scopes[n]: Version(*version) for n, *version in sorted(rows)}
 
     def versions(self, scope: Scope) -> list[Version]:
         return [Version(*row) for row in self._read(_VERSIONS, [scope.key])]
@@ -118,8 +123,12 @@ class FactTable:
     def by_id(self, scope: Scope, ids: Collection[str]) -> dict[int, Fact]:
         return self._current(scope, "id", ids)
 
-    def successor(self, scope: Scope, old: Fact) -> Fact | None:
-        return next(iter(self._current(scope, "subject", [_subject(old)]).values()), None)
+    def by_subject(self, scope: Scope, subjects: Iterable[str]) -> list[Fact]:
+        return list(self._current(scope, "subject", map(_subject, subjects)).values())
+
+    def latest_subjects(self, scope: Scope, count: int) -> list[str]:
+        where = "scope = ? AND subject IS NOT NULL AND ended IS NULL ORDER BY added DESC LIMIT ?"
+        return [fact.subject for fact in self._select(scope, where, [scope.key, count]).values() if fact.subject]
 
     def last_telling(self, scope: Scope, fact_id: str) -> Fact | None:
         """A fact as it last stood, even if it has ended."""
@@ -178,7 +187,7 @@ class FactTable:
         [(seq,)] = tx.execute(
             "INSERT INTO ctxgc_facts (scope, thread_id, id, subject, expires, added, body) "
             "VALUES (?, ?, ?, ?, ?, ?, ?) RETURNING seq",
-            [scope.key, scope.thread_id, fact.id, _subject(fact), fact.expires, version, body],
+            [scope.key, scope.thread_id, fact.id, _subject(fact.subject), fact.expires, version, body],
         )
         if not self.database.codec.encrypted:
             self._text.add(scope, {seq: fact})
@@ -209,5 +218,5 @@ class FactTable:
             return tx.execute(sql, params)
 
 
-def _subject(fact: Fact) -> str | None:
-    return fact.subject and digest(canonical(fact.subject))
+def _subject(subject: str | None) -> str | None:
+    return subject and digest(canonical(subject))

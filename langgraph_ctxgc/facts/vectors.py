@@ -85,6 +85,9 @@ class VectorIndex:
         self._warn_once()
         return found
 
+    def holds(self, heads: Mapping[Scope, Version]) -> bool:
+        return all(self._indexed.get(scope) == head for scope, head in heads.items())
+
     def purge(self, store_id: str, thread_id: str) -> bool:
         """Returns whether this index was running for that store."""
         chroma = self._chroma

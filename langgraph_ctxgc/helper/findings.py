@@ -1,7 +1,6 @@
 """Facts and rules, drawn from steps by langmem's memory manager and kept only if the steps bear them out."""
 
-import hashlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -51,7 +50,6 @@ class Finding:
     text: str
     type: str
     address: str
-    step_hash: str
     confidence: float
     subject: str | None
     mitigation: str | None
@@ -60,10 +58,11 @@ class Finding:
 
 
 def extract(
-    model: BaseChatModel, config: RunnableConfig, steps: Sequence[Step], subjects: Sequence[str]
+    model: BaseChatModel, config: RunnableConfig, steps: Sequence[Step], subjects: Callable[[], list[str]]
 ) -> list[Finding]:
-    """`subjects` are those of earlier facts. Reusing one is how a new fact supersedes an old one."""
-    known = f" When a note settles one of these subjects anew, reuse its name: {list(subjects)}." if subjects else ""
+    """`subjects` gives those of earlier facts. Reusing one is how a new fact supersedes an old one."""
+    earlier = subjects()
+    known = f" When a note settles one of these subjects anew, reuse its name: {earlier}." if earlier else ""
     return _verified(_notes(model, config, _EXTRACT + known, steps), steps)[:_MOST_FACTS]
 
 
@@ -82,7 +81,6 @@ def _notes(model: BaseChatModel, config: RunnableConfig, instructions: str, step
 
 
 def _verified(notes: Sequence[Note], steps: Sequence[Step], kind: str | None = None) -> list[Finding]:
-    texts = dict(steps)
     flat = {address: _flat(text) for address, text in steps} if notes else {}
     findings = []
     for note in notes:
@@ -94,7 +92,6 @@ def _verified(notes: Sequence[Note], steps: Sequence[Step], kind: str | None = N
                 text=text,
                 type=kind or note.type,
                 address=address,
-                step_hash=hashlib.sha256(texts[address].encode(errors="surrogatepass")).hexdigest(),
                 confidence=min(note.confidence, _MOST_CONFIDENCE) if note.confidence > 0 else 0,
                 subject=note.subject.strip()[:_LONGEST_TEXT] or None,
                 mitigation=note.mitigation.strip()[:_LONGEST_TEXT] or None,

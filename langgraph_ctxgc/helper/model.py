@@ -3,9 +3,9 @@
 import threading
 import warnings
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import partial
-from typing import TypeVar
+from typing import Generic, TypeVar
 
 from langchain_core.language_models import BaseChatModel
 from langchain_core.runnables import RunnableConfig
@@ -19,9 +19,10 @@ from langgraph_ctxgc.helper.steps import Step, UnusableAnswerError, batches
 from langgraph_ctxgc.helper.worker import Worker, within
 
 T = TypeVar("T")
+Owner = TypeVar("Owner", bound=Hashable)
 
 
-class Helper:
+class Helper(Generic[Owner]):
     """`owner` names whom a job is for, such as a thread; `on_usage` is told what each call cost that owner.
 
     A method returns False if it did not take the job: the breaker is open, or the owner is waiting for such a job
@@ -34,7 +35,7 @@ class Helper:
         *,
         clock: Callable[[], float],
         count: Callable[[str], int],
-        on_usage: Callable[[str, Usage], None],
+        on_usage: Callable[[Owner, Usage], None],
         timeout: float = 60,
     ) -> None:
         if not isinstance(model, BaseChatModel):
@@ -47,30 +48,30 @@ class Helper:
         # One for the model, and one for each kind of job: good extractions must not excuse bad summaries for ever.
         self._breaker = Breaker(clock)
         self._job_breakers: defaultdict[str, Breaker] = defaultdict(lambda: Breaker(clock))
-        self._waiting: set[tuple[str, str]] = set()
+        self._waiting: set[tuple[Owner, str]] = set()
         self._trouble: str | None = None
         self._lock = threading.Lock()
 
     def extract(
         self,
-        owner: str,
+        owner: Owner,
         steps: Sequence[Step],
         done: Callable[[list[findings.Finding]], None],
-        subjects: Sequence[str] = (),
+        subjects: Callable[[], list[str]] = list,
     ) -> bool:
         """Facts from steps that were not given before. `done` is called for each request they need."""
-        calls = [partial(findings.extract, steps=batch, subjects=list(subjects)) for batch in batches(steps)]
+        calls = [partial(findings.extract, steps=batch, subjects=subjects) for batch in batches(steps)]
         return self._submit(owner, "extraction", calls, done, queue_up=True)
 
-    def distil(self, owner: str, steps: Sequence[Step], done: Callable[[list[findings.Finding]], None]) -> bool:
+    def distil(self, owner: Owner, steps: Sequence[Step], done: Callable[[list[findings.Finding]], None]) -> bool:
         """At most three reusable rules from a finished task."""
         return self._submit(owner, "distilling", [partial(findings.distil, steps=list(steps))], done, queue_up=True)
 
     def summarise(
         self,
-        owner: str,
+        owner: Owner,
         steps: Sequence[Step],
-        done: Callable[[summary.Summary], None],
+        done: Callable[[str], None],
         *,
         keep: Sequence[str],
         max_tokens: int,
@@ -79,7 +80,7 @@ class Helper:
         return self._submit(owner, "summarising", [call], done, queue_up=False)
 
     def propose(
-        self, owner: str, steps: Sequence[Step], done: Callable[[list[edits.Proposal]], None], *, goal: str
+        self, owner: Owner, steps: Sequence[Step], done: Callable[[list[edits.Proposal]], None], *, goal: str
     ) -> bool:
         call = partial(edits.propose, steps=list(steps), goal=goal)
         return self._submit(owner, "proposing edits", [call], done, queue_up=False)
@@ -104,7 +105,7 @@ class Helper:
 
     def _submit(
         self,
-        owner: str,
+        owner: Owner,
         kind: str,
         calls: Sequence[Callable[[BaseChatModel, RunnableConfig], T]],
         done: Callable[[T], None],
@@ -131,7 +132,7 @@ class Helper:
     def _allows(self, kind: str) -> bool:
         return self._breaker.allows() and self._job_breakers[kind].allows()
 
-    def _attempt(self, owner: str, kind: str, call: Callable[[BaseChatModel, RunnableConfig], T]) -> T | None:
+    def _attempt(self, owner: Owner, kind: str, call: Callable[[BaseChatModel, RunnableConfig], T]) -> T | None:
         meter = Meter(self._count, partial(self._on_usage, owner))
         config: RunnableConfig = {"tags": [TAG_NOSTREAM], "callbacks": [meter], "run_name": f"ctxgc {kind}"}
         breakers = (self._breaker, self._job_breakers[kind])

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import HumanMessage, SystemMessage
@@ -19,13 +18,6 @@ _INSTRUCTIONS = (
 )
 
 
-@dataclass(frozen=True)
-class Summary:
-    text: str
-    addresses: tuple[str, ...]
-    """The steps it stands for."""
-
-
 def summarise(
     model: BaseChatModel,
     config: RunnableConfig,
@@ -33,7 +25,7 @@ def summarise(
     keep: Sequence[str],
     max_tokens: int,
     count: Callable[[str], int],
-) -> Summary:
+) -> str:
     """A summary that is smaller than the steps, fits `max_tokens` and holds every string of `keep`."""
     limit = min(max_tokens, sum(count(text) for _, text in steps) - 1)
     request = f"{transcript(steps)}\n\nWrite at most {limit // 2} words."
@@ -52,7 +44,7 @@ def summarise(
         text += "\nAlso in use: " + ", ".join(lost)
     if count(text) > limit:
         raise UnusableAnswerError("the summary is too long")
-    return Summary(text, tuple(address for address, _ in steps))
+    return text
 
 
 def _structured(answer: str) -> str:

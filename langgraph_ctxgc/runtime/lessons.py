@@ -1,0 +1,68 @@
+"""Facts that need no model: lasting failures, for as long as they last, and milestones."""
+
+from collections.abc import Iterator
+
+from langgraph_ctxgc.core.markers import inline
+from langgraph_ctxgc.core.objects import Exchange, HeapObject, sha256
+from langgraph_ctxgc.core.recall import whole_text
+from langgraph_ctxgc.facts.fact import Evidence, Fact, digest
+from langgraph_ctxgc.facts.redact import redact
+from langgraph_ctxgc.guards.milestones import written_in
+from langgraph_ctxgc.runtime.call import Extension, Turn
+from langgraph_ctxgc.runtime.library import Library, Reach
+
+COLLECTOR = "collector"
+_DAY = 86_400
+_CONFIDENCE = 0.9
+
+
+class Lessons(Extension):
+    def __init__(self, library: Library) -> None:
+        self._library = library
+
+    def begin(self, turn: Turn) -> None:
+        # Of a history that is handed over whole, only the end is known to have just happened.
+        arrivals = turn.arrivals if len(turn.arrivals) < len(turn.heap.objects) else turn.arrivals[-1:]
+        with self._library.tolerating_outage():
+            for step in (item for item in arrivals if item.exchanges):
+                if reach := self._library.at(turn.call.site):
+                    _learn(reach, step, turn.now)
+
+
+def evidence_of(item: HeapObject) -> Evidence:
+    return Evidence(item.address, sha256(whole_text(item)))
+
+
+def _learn(reach: Reach, step: HeapObject, now: float) -> None:
+    table = reach.engine.table
+    if reach.home:
+        for lifted in table.by_subject(reach.home, [_subject(x) for x in step.exchanges if x.succeeded]):
+            table.remove(reach.home, lifted.id)
+    for fact in _facts(step, now):
+        if scope := reach.home_of(fact.type):
+            table.add(scope, [fact])
+
+
+def _facts(step: HeapObject, now: float) -> Iterator[Fact]:
+    for exchange in step.exchanges:
+        if (failure := exchange.failure) and failure.lasting:
+            # Redacted before it is shortened, or half a secret would go unrecognised.
+            call, cause = (inline(redact(text[:2000]), 300) for text in (exchange.action.summary, failure.cause))
+            yield Fact(
+                f"{inline(exchange.tool, 60)} {call} was blocked: {cause}",
+                COLLECTOR,
+                now,
+                "failure",
+                _CONFIDENCE,
+                subject=_subject(exchange),
+                files=tuple(path for path in exchange.action.paths[:10] if path.strip() and len(path) < 1000),
+                evidence=evidence_of(step),
+                expires=now + _DAY * (1 if failure.kind == "quota" else 30),
+            )
+    if reached := written_in(step):
+        text = inline(reached.text().partition("\n")[2], 2000)
+        yield Fact(text, COLLECTOR, now, "progress", _CONFIDENCE, subject="milestone", evidence=evidence_of(step))
+
+
+def _subject(exchange: Exchange) -> str:
+    return digest(exchange.action.subject)
