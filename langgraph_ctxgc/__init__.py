@@ -19,10 +19,13 @@ if TYPE_CHECKING:
     from langgraph_ctxgc.errors import PinError as PinError
     from langgraph_ctxgc.errors import SettingsError as SettingsError
     from langgraph_ctxgc.errors import StoreError as StoreError
+    from langgraph_ctxgc.facts.embedder import OnnxEmbeddings as OnnxEmbeddings
+    from langgraph_ctxgc.facts.fact import Fact as Fact
     from langgraph_ctxgc.guards.effects import idempotency_key as idempotency_key
     from langgraph_ctxgc.guards.milestones import Milestone as Milestone
     from langgraph_ctxgc.guards.settings import Guards as Guards
     from langgraph_ctxgc.providers.catalog import Cache as Cache
+    from langgraph_ctxgc.runtime.library import Memory as Memory
     from langgraph_ctxgc.saver import GCSaver as GCSaver
     from langgraph_ctxgc.settings import Collection as Collection
     from langgraph_ctxgc.settings import Layers as Layers
@@ -40,6 +43,7 @@ _MODULES = {
     "Diagnosis": "signals.failures",
     "Draft": "core.passes",
     "Edit": "core.state",
+    "Fact": "facts.fact",
     "Fold": "core.passes",
     "GCSaver": "saver",
     "Guards": "guards.settings",
@@ -47,6 +51,8 @@ _MODULES = {
     "Layers": "settings",
     "Mask": "core.passes",
     "Milestone": "guards.milestones",
+    "Memory": "runtime.library",
+    "OnnxEmbeddings": "facts.embedder",
     "Pass": "core.passes",
     "PinError": "errors",
     "Plan": "core.plan",

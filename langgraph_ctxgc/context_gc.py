@@ -12,34 +12,42 @@ from langchain_core.runnables import Runnable, RunnableConfig
 
 from langgraph_ctxgc.core.composition import Composition, compose
 from langgraph_ctxgc.core.frame import Policy
+from langgraph_ctxgc.core.heap import SHORT_ADDRESS
 from langgraph_ctxgc.core.plan import Plan
 from langgraph_ctxgc.core.state import STATE_KEY, load_state
 from langgraph_ctxgc.errors import SettingsError
 from langgraph_ctxgc.graph.declared import Declared
 from langgraph_ctxgc.graph.host import Host
+from langgraph_ctxgc.graph.keeping import store_extensions
 from langgraph_ctxgc.graph.nodes import CollectorNode, PreModelHook, view_of
 from langgraph_ctxgc.graph.shapes import messages_in, value_in
 from langgraph_ctxgc.graph.wrapped_node import entries_in_replies, wrap_node
 from langgraph_ctxgc.guards.settings import Guards
+from langgraph_ctxgc.knowledge import Knowledge
 from langgraph_ctxgc.providers.catalog import Cache, provider_named
 from langgraph_ctxgc.runtime.call import Call
 from langgraph_ctxgc.runtime.collector import Collector, Options
 from langgraph_ctxgc.runtime.guarding import Guarding
+from langgraph_ctxgc.runtime.library import Memory
+from langgraph_ctxgc.runtime.past import LONG_ADDRESS
 from langgraph_ctxgc.runtime.pins import Pins
 from langgraph_ctxgc.runtime.signatures import NoPrefill
-from langgraph_ctxgc.runtime.stores import Stores
+from langgraph_ctxgc.runtime.stores import HasStore, Stores
 from langgraph_ctxgc.settings import Collection, Layers, Trim, require_count, require_strings, require_type
 from langgraph_ctxgc.thread import Thread
 
 if TYPE_CHECKING:
     from langchain.agents.middleware import AgentMiddleware
+    from langchain_core.embeddings import Embeddings
+    from langchain_core.language_models import BaseChatModel
     from langchain_core.tools import BaseTool
     from langgraph.graph import StateGraph
 
+    from langgraph_ctxgc.facts.api import Facts
     from langgraph_ctxgc.store.database import Location
 
 _SIDE_EFFECT_TOOLS = ("tried", "allow_repeat")
-TOOL_NAMES = ("recall", "pin", "milestone", *_SIDE_EFFECT_TOOLS)
+TOOL_NAMES = ("recall", "pin", "remember", "milestone", *_SIDE_EFFECT_TOOLS)
 
 
 class ContextGC:
@@ -49,7 +57,9 @@ class ContextGC:
         budget: Input tokens that a request may have. By default the smaller of 100,000 and the model's window less
             room for output. Required where the model is not visible, which is everywhere but in the middleware.
         pins: Rules that every request holds.
-        store: A SQLite path or a PostgreSQL URL. By default the store of the graph's GCSaver, else memory.
+        store: A SQLite path, PostgreSQL URL or GCSaver. By default the store of the graph's GCSaver, else memory.
+        model: A helper chat model that writes facts and summaries in the background. None is needed.
+        embeddings: For searching facts by meaning, in place of the small default model.
         clock: Returns epoch seconds. The only source of time.
         enforce: Whether guards refuse and stop, or only annotate.
         max_steps: The most tool calls in one run. None for no limit.
@@ -63,7 +73,9 @@ class ContextGC:
         budget: int | None = None,
         *,
         pins: Sequence[str] = (),
-        store: Location | None = None,
+        store: Location | HasStore | None = None,
+        model: BaseChatModel | None = None,
+        embeddings: Embeddings | None = None,
         clock: Callable[[], float] = time.time,
         enforce: bool = True,
         max_steps: int | None = 500,
@@ -73,6 +85,7 @@ class ContextGC:
         layers: Layers = Layers(),
         trim: Trim = Trim(),
         collection: Collection = Collection(),
+        memory: Memory | None = None,
         guards: Guards = Guards(),
     ) -> None:
         if budget is not None:
@@ -96,11 +109,21 @@ class ContextGC:
             )
         pinned = Pins(require_strings("pins", pins), layers.pins)
         known = None if provider is None else provider_named(provider)
-        options = Options(budget, Policy(layers, trim, collection), clock, known, cache)
+        digits = SHORT_ADDRESS if collection.keep_in_state is None else LONG_ADDRESS
+        options = Options(budget, Policy(layers, trim, collection), clock, known, cache, digits)
         collector, stores = Collector(options, [pinned, guarding, NoPrefill()]), Stores(store)
+        collector.extensions += store_extensions(collector)
         stores.on_first_use.append(lambda used: used.database.on_thread_deleted.append(collector.heaps.forget))
         self._host = Host(collector, stores, pinned, has_recall="recall" in self._tool_names)
+        self._knowledge = Knowledge(self._host, memory, model, embeddings)
+        if agent_tools is None and not self._knowledge.wanted:
+            self._tool_names = tuple(name for name in self._tool_names if name != "remember")
         self._tools: list[BaseTool] | None = None
+
+    @property
+    def facts(self) -> Facts:
+        """Facts that outlive the prompt: add, search, roll back, import and export them."""
+        return self._knowledge.facts()
 
     @property
     def tools(self) -> list[BaseTool]:
@@ -159,6 +182,10 @@ class ContextGC:
         """A node to run ahead of a model node that calls `view`."""
         return CollectorNode(Declared(self._host, system_prompt, tools, messages_key), "collect", "collector")
 
+    def retriever_node(self, *, messages_key: str = "messages") -> Runnable[Any, Any]:
+        """A node that adds the relevant facts, to run between the collector node and the model node."""
+        return CollectorNode(Declared(self._host, messages_key=messages_key), "retrieve", "retriever")
+
     def view(self, state: Any, *, messages_key: str = "messages") -> list[BaseMessage]:
         """The messages to send, given a model node's state or a list of messages."""
         return view_of(state, Declared(self._host, messages_key=messages_key))
@@ -187,7 +214,8 @@ class ContextGC:
         return Thread(str(thread_id), self._host)
 
     def close(self) -> None:
-        """Close the store, unless it is a GCSaver's."""
+        """Finish the helper model's work, then close the store, unless it is a GCSaver's."""
+        self._knowledge.close()
         self._host.stores.close()
 
     def __enter__(self) -> Self:
@@ -204,6 +232,7 @@ class ContextGC:
             makers = {
                 "recall": recall_tool,
                 "pin": pin_tool,
+                "remember": lambda _: self._knowledge.remember_tool(),
                 "milestone": milestone_tool,
                 "tried": tried_tool,
                 "allow_repeat": repeat_tool,

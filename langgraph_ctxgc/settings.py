@@ -78,6 +78,8 @@ class Collection:
     """A commit that the budget does not force must free this much."""
     announce: bool = False
     """Tell the agent, one call ahead where the budget allows, that older steps are about to be folded."""
+    keep_in_state: int | None = None
+    """Move folded objects out of the graph's state and into the store, except for this many of the newest."""
     passes: Sequence[Pass] | None = None
     """Run in order for each plan. The default is `[Prune(), Mask(), Fold()]`."""
     detector: Detector | None = None
@@ -86,6 +88,8 @@ class Collection:
     def __post_init__(self) -> None:
         require_share("Collection.threshold", self.threshold, allow_zero=False)
         require_share("Collection.min_commit", self.min_commit)
+        if self.keep_in_state is not None:
+            require_count("Collection.keep_in_state", self.keep_in_state)
         if self.min_commit >= self.threshold:
             raise SettingsError("Collection.min_commit must be below Collection.threshold, or no plan is large enough.")
         if self.detector is not None and not callable(self.detector):

@@ -19,6 +19,7 @@ from langgraph_ctxgc.graph.shapes import messages_in
 from langgraph_ctxgc.graph.wrapped_node import entries_in_replies
 from langgraph_ctxgc.runtime.call import Site
 from langgraph_ctxgc.runtime.collector import DEFAULT_BUDGET
+from langgraph_ctxgc.runtime.past import Past
 from langgraph_ctxgc.runtime.recall import Wanted, paged, recall_text
 
 _PAGE_SHARE = 0.95
@@ -77,7 +78,8 @@ def recall_tool(host: Host) -> BaseTool:
             raise InputError("page is a whole number, from 1.")
         options = host.collector.options
         with conversation(host, ensure_config()) as thread:
-            text = recall_text(thread.heap, thread.state, Wanted(str(address), str(lines), str(query)))
+            wanted = Wanted(str(address), str(lines), str(query))
+            text = recall_text(thread.heap, thread.state, wanted, Past.at(thread.site))
             budget = thread.state.sent.budget or options.budget or DEFAULT_BUDGET
         return paged(text, int(page), max(int(budget * min(options.policy.trim.above, 0.4) * _PAGE_SHARE) - 20, 50))
 

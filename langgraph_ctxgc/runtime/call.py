@@ -77,6 +77,8 @@ class Turn:
     """Run ahead of the configured ones."""
     summary: Summary | None = None
     force: bool = False
+    rewritten: bool = False
+    """An extension changed what was already sent, so the cache breaks."""
     events: list[Event] = field(default_factory=list)
     doubts: list[str] = field(default_factory=list)
     removals: list[str] = field(default_factory=list)
@@ -115,3 +117,7 @@ class Extension:
 
     def end(self, turn: Turn, view: View, plan: Plan | None) -> None:
         """The view is final, and `plan` was committed. Changes to `turn.state.extras` and events still count."""
+
+    def finished(self, site: Site, heap: Heap, state: State) -> State:
+        """The model has answered without a call, which ends a task. This may run on an event loop."""
+        return state

@@ -56,7 +56,7 @@ class Collector:
     def prepare(self, call: Call) -> Request:
         with self.heaps.open(call.site, call.history) as heap:
             if not heap.objects:
-                return Request(call, list(call.history), load_state(call.stored) or State(), 0, GENERIC, ())
+                return Request(call, list(heap.history), load_state(call.stored) or State(), 0, GENERIC, ())
             turn, decision, extensions = self._begin(call, heap)
             view = without_void_reasoning(decision.settle(), turn)
             turn.state = view.state
@@ -79,7 +79,13 @@ class Collector:
 
     def answered(self, request: Request, reply: BaseMessage | None) -> State:
         """The state to keep, corrected by the usage that came with the reply."""
-        return self._observe(request.state, request.call, request.provider, reply)
+        call, state = request.call, self._observe(request.state, request.call, request.provider, reply)
+        listeners = [e for e in self.extensions if type(e).finished is not Extension.finished]
+        if listeners and isinstance(reply, AIMessage) and not reply.tool_calls:
+            with self.heaps.open(call.site, call.history) as heap:
+                for extension in listeners:
+                    state = extension.finished(call.site, heap, state)
+        return state
 
     @contextmanager
     def preview(self, call: Call) -> Iterator[Decision]:

@@ -25,7 +25,7 @@ class Decision:
         self.plan: Plan | None = None
         """The one that was committed."""
         self._salvaged = False
-        self.rewritten = self._follow_rewrite()
+        self.rewritten = self._follow_rewrite() or turn.rewritten
         """Someone else changed messages that were already sent."""
         self.view = self._with_arrivals()
 

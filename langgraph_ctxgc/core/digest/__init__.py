@@ -98,7 +98,7 @@ def _finished(
     frame: Frame, state: State, commit: Commit, at: HeapObject, folded: Sequence[HeapObject], tokens: int
 ) -> list[str]:
     summary = ""
-    if commit.summary:
+    if commit.summary and count_tokens(commit.summary.text) <= commit.room * frame.policy.layers.digest / 2:
         through = frame.heap.get(commit.summary.through)
         folded = [item for item in folded if through is None or item.index > through.index]
         summary = section(f"Summary up to {commit.summary.through}, by a helper model", [data(commit.summary.text)])
