@@ -13,7 +13,8 @@ _WORDING = re.compile(
     r"|input tokens exceed|too many input tokens|exceeds the maximum number of tokens|exceeded model token limit"
 )
 _REASONING_WORDING = re.compile(
-    r"bound to a different conversation|invalid .?signature.? in .?(?:redacted_)?thinking|blocks? .{0,60}cannot be modified"
+    r"bound to a different conversation|invalid .?signature.? in .?(?:redacted_)?thinking"
+    r"|thinking.? blocks? .{0,60}cannot be modified"
     r"|(?:corrupted|invalid) thought.signature|thought.signature is (?:not valid|invalid)|invalid_encrypted_content"
     r"|encrypted content .{0,80}could not be verified|reasoning.? was provided without its required"
 )
