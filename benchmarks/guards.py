@@ -9,20 +9,12 @@ import argparse
 import gzip
 import json
 from collections import Counter
-from collections.abc import Iterator
 from pathlib import Path
 
 from langchain_core.messages import BaseMessage, ToolMessage, convert_to_messages
 
 from langgraph_ctxgc.core.heap import Heap
-from langgraph_ctxgc.core.objects import Exchange
-from langgraph_ctxgc.guards.loops import find_loop
-from langgraph_ctxgc.guards.marks import Objection
-from langgraph_ctxgc.guards.milestones import redone
-from langgraph_ctxgc.guards.retries import repeated_failure
-from langgraph_ctxgc.guards.settings import Guards
-
-REPEATS = Guards().repeats
+from langgraph_ctxgc.guards.survey import survey
 
 
 def history(path: Path) -> list[BaseMessage]:
@@ -32,16 +24,6 @@ def history(path: Path) -> list[BaseMessage]:
         if isinstance(message, ToolMessage) and source.get("is_error"):
             message.status = "error"
     return messages
-
-
-def objections(heap: Heap) -> Iterator[tuple[int, Exchange, Objection]]:
-    for item in heap.objects:
-        before = heap.objects[: item.index]
-        for call in item.exchanges:
-            if loop := find_loop(before, call, REPEATS):
-                yield item.index, call, loop
-            elif note := repeated_failure(before, call, REPEATS) or redone(before, call, None):
-                yield item.index, call, note
 
 
 def main() -> None:
@@ -56,14 +38,14 @@ def main() -> None:
         heap = Heap()
         heap.sync(history(path))
         calls += sum(len(item.exchanges) for item in heap.objects)
-        found = list(objections(heap))
-        counts = Counter(objection.guard for _, _, objection in found)
+        found = list(survey(heap.objects))
+        counts = Counter(objection.guard for _, objection in found)
         total += counts
         if found:
             print(f"{path.name.removesuffix('.json.gz')}: {dict(counts)}")
-        for index, call, objection in found if options.calls else ():
+        for call, objection in found if options.calls else ():
             result = call.failure.cause if call.failure else call.result.text.strip()[-80:]
-            print(f"  {index} {objection.guard}: {call.tool} {call.action.summary[:70]!r} -> {result[:80]!r}")
+            print(f"  {call.address} {objection.guard}: {call.tool} {call.action.summary[:70]!r} -> {result[:80]!r}")
     print(f"{calls} calls: {dict(total)}")
 
 

@@ -10,6 +10,7 @@ from langgraph.prebuilt import ToolNode
 from langgraph_ctxgc.errors import SettingsError
 from langgraph_ctxgc.graph.channel import PrivateState
 from langgraph_ctxgc.graph.declared import Declared
+from langgraph_ctxgc.graph.tool_node import GuardedNode, guard_tool_node, is_guarded
 from langgraph_ctxgc.graph.wrapped_node import WrappedNode
 
 Builder = StateGraph[Any, Any, Any, Any]
@@ -27,6 +28,10 @@ def attach(builder: Builder, model_nodes: Sequence[str], tool_nodes: Sequence[st
     for name in model_nodes:
         spec = builder.nodes[name]
         builder.nodes[name] = replace(spec, runnable=WrappedNode(spec.runnable, declared))
+    for name in tool_nodes:
+        node: Any = builder.nodes[name].runnable
+        guarded = guard_tool_node(node, declared.host) if isinstance(node, ToolNode) else GuardedNode(node, declared)
+        builder.nodes[name] = replace(builder.nodes[name], runnable=guarded)
 
 
 def _check(builder: Builder, model_nodes: Sequence[str], tool_nodes: Sequence[str], declared: Declared) -> None:
@@ -39,7 +44,8 @@ def _check(builder: Builder, model_nodes: Sequence[str], tool_nodes: Sequence[st
         if name not in builder.nodes:
             known = ", ".join(map(repr, builder.nodes)) or "none yet"
             raise SettingsError(f"The graph has no node {name!r}. Add it before attach; its nodes are {known}.")
-        if isinstance(builder.nodes[name].runnable, WrappedNode) or names.count(name) > 1:
+        node = builder.nodes[name].runnable
+        if isinstance(node, WrappedNode) or is_guarded(node) or names.count(name) > 1:
             raise SettingsError(f"The node {name!r} would be wrapped twice. Attach or wrap each node once.")
     if not {declared.messages_key, "__root__"} & builder.channels.keys():
         raise SettingsError(f"The graph's state has no key {declared.messages_key!r}. Name it with messages_key=...")

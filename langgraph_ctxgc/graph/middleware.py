@@ -1,5 +1,6 @@
 """The way in for `create_agent` and `create_deep_agent`."""
 
+import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Annotated, Any, NotRequired, cast
 
@@ -10,8 +11,9 @@ from langchain.agents.middleware.types import (
     ModelRequest,
     ModelResponse,
     PrivateStateAttr,
+    ToolCallRequest,
 )
-from langchain_core.messages import AnyMessage
+from langchain_core.messages import AnyMessage, ToolMessage
 from langchain_core.runnables import RunnableConfig, ensure_config
 from langchain_core.tools import BaseTool
 from langgraph.types import Command
@@ -23,11 +25,17 @@ from langgraph_ctxgc.graph.channel import entry_of, merge_entries, update_for
 from langgraph_ctxgc.graph.host import Host
 from langgraph_ctxgc.graph.model_call import ModelCall
 from langgraph_ctxgc.graph.schemas import schema_tokens, tool_name
+from langgraph_ctxgc.graph.stopping import final_message, worth_a_look
+from langgraph_ctxgc.graph.tool_call import Step
+from langgraph_ctxgc.guards.effects import effect_of
 from langgraph_ctxgc.providers.catalog import input_window, provider_of_model
 from langgraph_ctxgc.providers.conflicts import conflicts_of, limit_markers, markers_outside_messages
 from langgraph_ctxgc.runtime.call import Call, Request
+from langgraph_ctxgc.runtime.guarding import guarding_of
 
 _NODE = "model"
+
+ToolResult = ToolMessage | Command[Any]
 
 
 class CollectedState(AgentState[Any]):
@@ -36,26 +44,71 @@ class CollectedState(AgentState[Any]):
 
 class ContextGCMiddleware(AgentMiddleware[CollectedState, Any, Any]):
     state_schema = CollectedState
+    replaces_summarizer = False
 
-    def __init__(self, host: Host, tools: Sequence[BaseTool]) -> None:
-        self._host = host
+    def __init__(self, host: Host, tools: Sequence[BaseTool], on_standby: Sequence[str] = ()) -> None:
+        """The tools `on_standby` are offered only beside a tool with side effects, which hints reveal no earlier."""
+        self._host, self._on_standby = host, {id(tool) for tool in tools if tool.name in on_standby}
         self.tools = list(tools)
+
+    @property
+    def name(self) -> str:
+        """A deep agent swaps its own middleware for one of the same name."""
+        return "SummarizationMiddleware" if self.replaces_summarizer else super().name
 
     def wrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
     ) -> ExtendedModelResponse[Any]:
+        if worth_a_look(self._host, request.messages) and (stop := self._stop(request, ensure_config())):
+            return stop
+        request = self._with_tools_in_use(request)
         return self._keep(*self._model_call(request).run(lambda ours: handler(_collected(request, ours))))
 
     async def awrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]]
     ) -> ExtendedModelResponse[Any]:
+        if worth_a_look(self._host, request.messages) and (
+            stop := await asyncio.to_thread(self._stop, request, ensure_config())
+        ):
+            return stop
+        request = self._with_tools_in_use(request)
         return self._keep(*await self._model_call(request).arun(lambda ours: handler(_collected(request, ours))))
+
+    def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], ToolResult]) -> ToolResult:
+        return self._step(request).run(request.tool_call, lambda: handler(request))
+
+    async def awrap_tool_call(
+        self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[ToolResult]]
+    ) -> ToolResult:
+        return await self._step(request).arun(request.tool_call, lambda: handler(request))
+
+    def _step(self, request: ToolCallRequest) -> Step:
+        return Step(
+            self._host, request.state["messages"], [request.tool, *request.runtime.tools], request.runtime.config
+        )
+
+    def _stop(self, request: ModelRequest[Any], config: RunnableConfig) -> ExtendedModelResponse[Any] | None:
+        message = final_message(self._host, request.messages, config)
+        return None if message is None else ExtendedModelResponse(ModelResponse([message]))
+
+    def _with_tools_in_use(self, request: ModelRequest[Any]) -> ModelRequest[Any]:
+        guards = guarding_of(self._host.collector).guards
+        effects = (effect_of(t.name, t.metadata, guards) for t in request.tools if isinstance(t, BaseTool))
+        if not self._on_standby or "side_effect" in effects:
+            return request
+        return request.override(tools=[tool for tool in request.tools if id(tool) not in self._on_standby])
 
     def _model_call(self, request: ModelRequest[Any]) -> ModelCall:
         config = ensure_config()
         return ModelCall(self._host.collector, lambda: self._describe(request, config), config)
 
     def _describe(self, request: ModelRequest[Any], config: RunnableConfig) -> Call:
+        if request.state.get("_summarization_event") and not self.replaces_summarizer:
+            self._host.collector.alerts.once(
+                "summarizer",
+                "The deep agent's own summariser has rewritten the prompt ahead of the collector. "
+                "Use gc.middleware(replace_summarizer=True).",
+            )
         for conflict in conflicts_of(request.model, request.model_settings):
             if conflict.fatal:
                 raise SettingsError(conflict.explanation)

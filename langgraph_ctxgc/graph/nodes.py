@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from langchain_core.messages import BaseMessage
 from langchain_core.runnables import Runnable, RunnableConfig, ensure_config
+from langgraph.types import interrupt
 
 from langgraph_ctxgc.core.state import STATE_KEY, State, load_state
 from langgraph_ctxgc.core.view import OUR_ID
@@ -14,6 +15,7 @@ from langgraph_ctxgc.graph.channel import MISSING, PrivateState, entry_of, read_
 from langgraph_ctxgc.graph.declared import Declared
 from langgraph_ctxgc.graph.model_call import ModelCall
 from langgraph_ctxgc.graph.shapes import messages_in
+from langgraph_ctxgc.graph.stopping import final_message, worth_a_look
 from langgraph_ctxgc.runtime.call import Call, Request
 
 _ENTRY = "collector"
@@ -35,6 +37,10 @@ class CollectorNode(Runnable[Any, dict[str, Any]]):
         found = read_channel(config, key)
         history = messages_in(input if found is MISSING else {key: found}, key)
         stored = entry_of(read_channel(config, STATE_KEY), _ENTRY)
+        host = self._declared.host
+        if self._stage != "retrieve" and worth_a_look(host, history) and (stop := final_message(host, history, config)):
+            # The model node comes next whatever this one writes, so only a pause can keep it from running.
+            interrupt({"ctxgc": "stopped", "reason": stop.text})
 
         def describe() -> Call:
             if self._stage != "retrieve":
@@ -54,7 +60,14 @@ class CollectorNode(Runnable[Any, dict[str, Any]]):
         return update_for(request, request.state, _ENTRY, self._declared.messages_key)
 
 
+class _HookInput(PrivateState, total=False):
+    messages: list[Any]
+
+
 class PreModelHook(CollectorNode):
+    def __call__(self, state: _HookInput, config: RunnableConfig | None = None) -> dict[str, Any]:  # type: ignore[override]
+        return self.invoke(state, config)
+
     def _update(self, request: Request) -> dict[str, Any]:
         # The messages stream shows whatever a node writes under a new id, so ours borrow one that it has seen.
         seen = next((message.id for message in request.call.history), None)

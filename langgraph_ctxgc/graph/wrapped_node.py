@@ -1,5 +1,6 @@
 """A user's model node, run on the view in place of the history."""
 
+import asyncio
 import inspect
 from collections.abc import Mapping, Sequence
 from typing import Any, get_type_hints
@@ -15,6 +16,7 @@ from langgraph_ctxgc.graph.declared import Declared
 from langgraph_ctxgc.graph.echo import Echo
 from langgraph_ctxgc.graph.model_call import ModelCall
 from langgraph_ctxgc.graph.shapes import map_update, messages_in, with_messages, with_write
+from langgraph_ctxgc.graph.stopping import appending, final_message, worth_a_look
 from langgraph_ctxgc.runtime.call import Request
 
 
@@ -30,10 +32,14 @@ class WrappedNode(Runnable[Any, Any]):
 
     def invoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
         visit = _Visit(self._declared, input, config or ensure_config())
+        if visit.may_stop and (stop := visit.stop()) is not None:
+            return stop
         return visit.update(*visit.call.run(lambda request: self._node.invoke(visit.input(request), config, **kwargs)))
 
     async def ainvoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
         visit = _Visit(self._declared, input, config or ensure_config())
+        if visit.may_stop and (stop := await asyncio.to_thread(visit.stop)) is not None:
+            return stop
         return visit.update(*await visit.call.arun(lambda r: self._node.ainvoke(visit.input(r), config, **kwargs)))
 
 
@@ -41,15 +47,21 @@ class _Visit:
     """One run of the node."""
 
     def __init__(self, declared: Declared, state: Any, config: RunnableConfig) -> None:
-        self._declared, self._state = declared, state
+        self._declared, self._state, self._config = declared, state, config
         self._name = config.get("metadata", {}).get("langgraph_node", "")
         self._history = messages_in(state, declared.messages_key)
+        self.may_stop = worth_a_look(declared.host, self._history)
         entries = read_channel(config, STATE_KEY)
         self._has_key = entries is not MISSING
         stored = entry_of(entries if self._has_key else entries_in_replies(self._history, self._name), self._name)
         self.call = ModelCall(
             declared.host.collector, lambda: declared.call(self._history, stored, config, self._name), config
         )
+
+    def stop(self) -> Any:
+        """The update that ends the run in the node's place, if the guards want that."""
+        message = final_message(self._declared.host, self._history, self._config)
+        return message and appending(self._state, self._declared.messages_key, [message], self._config)
 
     def input(self, request: Request) -> Any:
         self._echo = Echo(self._history, request.messages)
@@ -75,8 +87,12 @@ def entries_in_replies(history: Sequence[BaseMessage], node: str | None = None) 
     return next((e for e in carried if isinstance(e, Mapping) and (node is None or node in e)), {})
 
 
-def wrap_node(node: Any, declared: Declared) -> WrappedNode:
+def wrap_node(node: Any, declared: Declared) -> Runnable[Any, Any]:
     """`add_node` learns a node's input schema and destinations from the annotations of its `__call__`."""
+    if hasattr(node, "tools_by_name"):
+        from langgraph_ctxgc.graph.tool_node import guard_tool_node  # it imports this module
+
+        return guard_tool_node(node, declared.host)
     hints, schema = _annotations(node)
 
     def call(self: WrappedNode, state: Any, config: RunnableConfig | None = None) -> Any:

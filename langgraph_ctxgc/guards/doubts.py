@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from langgraph_ctxgc.core.markers import inline, quote
 from langgraph_ctxgc.core.objects import Exchange, HeapObject
-from langgraph_ctxgc.guards.marks import refused_by
+from langgraph_ctxgc.guards.effects import Effect
+from langgraph_ctxgc.guards.marks import ran, refused_by, was_approved
 from langgraph_ctxgc.guards.operations import Operation
 from langgraph_ctxgc.guards.turns import turn_start
 
@@ -30,12 +31,20 @@ def about(operation: Operation) -> Doubt:
     return Doubt(f"the call {call} {how}, so it is unknown whether it took effect", operation.step, operation)
 
 
-def was_checked(objects: Sequence[HeapObject], doubt: Doubt, is_check: Callable[[Exchange], bool]) -> bool:
+def is_check(exchange: Exchange, effect: Effect) -> bool:
+    """Whether a call looked at the world and got an answer, or a person vouched for it."""
+    looks = effect == "read_only" or (effect == "undeclared" and exchange.action.only_looks)
+    # "Not found" is an answer too, and often the one that was wanted.
+    answered = ran(exchange) and (exchange.failure is None or exchange.failure.kind in ("slip", "error"))
+    return (looks and answered) or was_approved(exchange)
+
+
+def was_checked(objects: Sequence[HeapObject], doubt: Doubt, checks: Callable[[Exchange], bool]) -> bool:
     """Whether the agent has seen the result of a read-only call that it made after the doubt arose."""
     since = next((item.index for item in reversed(objects) if item.address == doubt.since), None)
     aware = since is not None and doubt.operation is None
     for item in objects[turn_start(objects) if since is None else since + 1 :]:
-        if aware and any(map(is_check, item.exchanges)):
+        if aware and any(map(checks, item.exchanges)):
             return True
         aware = aware or any(_tells(exchange, doubt) for exchange in item.exchanges)
     return False

@@ -10,7 +10,9 @@ from langgraph_ctxgc.guards.settings import Guards
 
 Effect = Literal["undeclared", "read_only", "idempotent", "side_effect"]
 
-_key: ContextVar[str | None] = ContextVar("ctxgc_idempotency_key", default=None)
+ACTING = ("side_effect", "idempotent")
+
+_keys: ContextVar[Mapping[str | None, str] | None] = ContextVar("ctxgc_idempotency_keys", default=None)
 
 
 def effect_of(tool: str, metadata: Mapping[str, Any] | None, guards: Guards) -> Effect:
@@ -30,26 +32,28 @@ def effect_of(tool: str, metadata: Mapping[str, Any] | None, guards: Guards) -> 
     return "side_effect" if hints.keys() & {"readonlyhint", "destructivehint", "idempotenthint"} else "undeclared"
 
 
-def idempotency_key() -> str:
+def idempotency_key(tool_call_id: str | None = None) -> str:
     """Inside a tool with side effects: a key for the service that it calls.
 
     It stays the same when the operation is tried again, after a crash too, and changes for a repeat on purpose.
+    Only a tool node of your own that runs several such calls at once needs to name the call.
     """
-    if (key := _key.get()) is None:
-        raise SettingsError(
-            "idempotency_key() works only inside a tool that ContextGC guards and knows to have side effects. "
-            "Add the tool's name to Guards(side_effects=[...])."
-        )
-    return key
+    keys = _keys.get() or {}
+    if tool_call_id in keys or (tool_call_id is None and len(keys) == 1):
+        return keys.get(tool_call_id) or next(iter(keys.values()))
+    raise SettingsError(
+        "idempotency_key() needs a running call with side effects. Add the tool to Guards(side_effects=[...]), "
+        "guard its tool node, and in a node of your own pass the call's id."
+    )
 
 
 @contextmanager
-def offering(key: str | None) -> Iterator[None]:
-    token = _key.set(key)
+def offering(keys: Mapping[str | None, str]) -> Iterator[None]:
+    token = _keys.set(keys)
     try:
         yield
     finally:
-        _key.reset(token)
+        _keys.reset(token)
 
 
 def _hints(metadata: Mapping[str, Any]) -> dict[str, bool]:

@@ -7,27 +7,27 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
-from langchain_core.messages import ToolMessage
+from langchain_core.messages import ToolCall, ToolMessage
 
 from langgraph_ctxgc.core.objects import Exchange, HeapObject, Passage
+from langgraph_ctxgc.core.stubs import MASKED_ARGUMENT
 from langgraph_ctxgc.errors import StoreError
 from langgraph_ctxgc.guards import doubts
 from langgraph_ctxgc.guards.doubts import Doubt
-from langgraph_ctxgc.guards.duplicates import find_duplicate
-from langgraph_ctxgc.guards.effects import Effect, effect_of
+from langgraph_ctxgc.guards.duplicates import find_duplicate, successes
+from langgraph_ctxgc.guards.effects import ACTING, Effect, effect_of
 from langgraph_ctxgc.guards.loops import find_loop
-from langgraph_ctxgc.guards.marks import Objection, ran, refusal, with_warning
+from langgraph_ctxgc.guards.marks import Objection, mark_approved, mark_warning, refusal
 from langgraph_ctxgc.guards.operations import Intent, Operation, OperationLog, Status
 from langgraph_ctxgc.guards.settings import Guards
-from langgraph_ctxgc.guards.turns import this_turn
+from langgraph_ctxgc.guards.turns import turn_start
 from langgraph_ctxgc.providers.blocks import text_of
 from langgraph_ctxgc.signals.actions import fingerprint
 from langgraph_ctxgc.store.audit import Scope
 
 _WAIT_SECONDS, _POLL_SECONDS = 2.0, 0.05
-_NO_ANSWER = re.compile(
-    r"time[d ]{0,2}out|deadline|connection (?:reset|closed|lost|aborted)|\b50[24]\b|超时", re.IGNORECASE
-)
+_STUB = re.compile(re.escape(MASKED_ARGUMENT) + r"\d+ characters")
+_NO_ANSWER = re.compile(r"time[d ]{0,2}out|deadline|connection (?:reset|closed|lost|aborted)|\b50[24]\b|超时")
 
 
 @dataclass(frozen=True)
@@ -36,12 +36,13 @@ class Call:
 
     scope: Scope
     before: Sequence[HeapObject]
-    step: HeapObject
+    ahead: Sequence[ToolCall]
+    """The calls that come before it in its own step."""
     exchange: Exchange
     metadata: Callable[[str], Mapping[str, Any] | None]
     """The metadata of a tool, by its name."""
-    doubts: Sequence[Doubt] = ()
-    can_repeat: bool = False
+    doubts: Callable[[], Sequence[Doubt]]
+    can_repeat: Callable[[], bool]
     """Whether the agent has the tool that allows a repeat."""
     approved: bool | None = None
     """A person's answer, once they were asked."""
@@ -57,104 +58,115 @@ class Admission:
     """Ask a person, and come back with `Call.approved`."""
     objection: Objection | None = None
     entry: int | None = None
-    acts: bool = False
     idempotency_key: str | None = None
+    """Only a call that acts on the world has one."""
+    settles: Sequence[Operation] = ()
 
 
 @dataclass(frozen=True)
 class Gate:
     guards: Guards
-    log: OperationLog
+    log: OperationLog | None
+    """None for a run without a thread, which is judged by its history alone."""
     max_steps: int | None
     enforce: bool
 
     def admit(self, call: Call) -> Admission:
-        effect = self._effect(call, call.exchange.tool)
-        intent = _intent(call, acts=effect in ("side_effect", "idempotent"))
-        if self.enforce and (objection := self._over_limit(call) or self._loop(call)):
+        stub = _copied_stub(call)
+        if self.enforce and (objection := self._over_limit(call) or stub or self._loop(call)):
             return _refuse(call, objection)
-        if intent.acts:
-            try:
-                return self._claim(call, intent, effect)
-            except StoreError:
-                return self._decide(call, intent, effect, [], [doubts.UNREACHABLE])
+        effect = effect_of(call.exchange.tool, call.metadata(call.exchange.tool), self.guards)
+        intent = _intent(call, acts=effect in ACTING)
+        if not intent.acts:
+            with suppress(StoreError):  # a call without side effects is safe without its record
+                return Admission(objection=stub, entry=self.log.begin(intent) if self.log else None)
+            return Admission(objection=stub)
+        if self.log is None:
+            return self._decide(call, effect, [], [])
         try:
-            return Admission(entry=self.log.begin(intent))
+            return self._claim(self.log, call, intent, effect)
         except StoreError:
-            return Admission()  # a call without side effects is safe without its record
+            return self._decide(call, effect, [], [doubts.UNREACHABLE])
 
-    def finish(self, call: Call, admission: Admission, result: ToolMessage) -> ToolMessage:
-        """Log the result of a call that ran."""
-        failure = replace(call.exchange, result=Passage(text_of(result)), message=result).failure
-        if failure is None:
-            self._end(admission, "succeeded", result.content if admission.acts else None)
-        else:
-            unsure = admission.acts and not failure.lasting and _NO_ANSWER.search(failure.cause)
+    def finish(self, call: Call, admission: Admission, result: ToolMessage | None) -> None:
+        """Log the result of a call that ran. A tool that hands over to a parent graph has none."""
+        if result is None:
+            self._end(admission, "succeeded", "")
+            return
+        if admission.objection:
+            mark_warning(result, admission.objection)
+        if call.approved:
+            mark_approved(result)
+        if admission.entry is None:
+            return
+        acts = admission.idempotency_key is not None
+        if failure := replace(call.exchange, result=Passage(text_of(result)), message=result).failure:
+            unsure = acts and not failure.lasting and _NO_ANSWER.search(failure.cause.lower())
             self._end(admission, "unknown" if unsure else "failed", failure.cause)
-        return with_warning(result, admission.objection) if admission.objection else result
+        else:
+            self._end(admission, "succeeded", result.content if acts else None)
 
     def crashed(self, admission: Admission, error: BaseException) -> None:
         """The tool raised, perhaps after it had its effect."""
-        self._end(admission, "unknown" if admission.acts else "failed", repr(error)[:300])
+        self._end(admission, "unknown" if admission.idempotency_key else "failed", repr(error)[:300])
 
     def paused(self, admission: Admission) -> None:
-        """The tool asked for a person, and will be run again from its start."""
+        """The call waits for a person, and will be run again from its start."""
         with suppress(StoreError):
-            if admission.entry is not None:
+            if self.log and admission.entry is not None:
                 self.log.withdraw(admission.entry)
 
     def _end(self, admission: Admission, status: Status, result: object) -> None:
         # The result must reach the agent. An outcome that cannot be logged stays unknown, which is safe.
         with suppress(StoreError):
-            if admission.entry is not None:
-                self.log.end(admission.entry, status, result, acts=admission.acts)
+            if self.log and admission.entry is not None:
+                self.log.end(admission.entry, status, result, acts=admission.idempotency_key is not None)
+                self.log.settle(admission.settles)
 
     def _over_limit(self, call: Call) -> Objection | None:
-        made = len(this_turn(call.before)) + call.step.exchanges.index(call.exchange)
-        if self.max_steps is None or made < self.max_steps:
+        if self.max_steps is None:
             return None
-        return Objection("limit", f"This run has reached its limit of {self.max_steps} tool calls.")
+        made = len(call.ahead) + sum(len(item.exchanges) for item in call.before[turn_start(call.before) :])
+        reason = f"This run has reached its limit of {self.max_steps} tool calls."
+        return Objection("limit", reason) if made >= self.max_steps else None
 
     def _loop(self, call: Call) -> Objection | None:
         polls = call.exchange.tool in self.guards.polling
         return None if polls else find_loop(call.before, call.exchange, self.guards.repeats)
 
-    def _claim(self, call: Call, intent: Intent, effect: Effect) -> Admission:
+    def _claim(self, log: OperationLog, call: Call, intent: Intent, effect: Effect) -> Admission:
         """Decide on what the log shows, and write the intent only if it still shows the same."""
         while True:
-            logged = self._attempts(intent)
+            logged = self._attempts(log, intent)
             for operation in logged if self.enforce else ():
                 if operation.attempt == intent.attempt and operation.status == "succeeded":
                     return _replay(call, operation)
-            # A call of the same batch that has only started is most likely running beside this one.
+            # Another call of this step that has only started is running beside this one, or will be judged itself.
             unsure = [
                 operation
-                for operation in self.log.in_doubt(call.scope)
-                if operation.step != intent.step or operation.status == "unknown" or operation in logged
+                for operation in log.in_doubt(call.scope)
+                if operation.step != intent.step or operation.key == intent.key
             ]
-            admission = self._decide(call, intent, effect, logged, list(map(doubts.about, unsure)))
+            admission = self._decide(call, effect, logged, [doubts.about(operation) for operation in unsure])
             if admission.answer or admission.question:
                 return admission
-            if (entry := self.log.begin(intent, after=logged)) is not None:
-                self.log.settle(unsure)
-                return replace(admission, entry=entry)
+            if (entry := log.begin(intent, after=logged)) is not None:
+                return replace(admission, entry=entry, settles=unsure)
 
-    def _attempts(self, intent: Intent) -> list[Operation]:
+    def _attempts(self, log: OperationLog, intent: Intent) -> list[Operation]:
         """Gives another worker that is on the same operation a moment to finish it."""
-        logged = self.log.attempts(intent)
+        logged = log.attempts(intent)
         for _ in range(round(_WAIT_SECONDS / _POLL_SECONDS)):
             if not (self.enforce and logged and logged[-1].status == "started"):
                 break
             time.sleep(_POLL_SECONDS)
-            logged = self.log.attempts(intent)
+            logged = log.attempts(intent)
         return logged
 
-    def _decide(
-        self, call: Call, intent: Intent, effect: Effect, logged: list[Operation], more_doubts: list[Doubt]
-    ) -> Admission:
+    def _decide(self, call: Call, effect: Effect, logged: list[Operation], more_doubts: list[Doubt]) -> Admission:
         objection = None
         if effect == "side_effect":
-            objection = find_duplicate(call.before, call.exchange, logged, can_repeat=call.can_repeat)
+            objection = find_duplicate(call.before, call.ahead, call.exchange, logged, can_repeat=call.can_repeat())
         if not objection and not call.approved and (doubt := self._open_doubt(call, more_doubts)):
             reason = f"Side effects are on hold: {doubt.reason}."
             if self.enforce and self.guards.on_doubt == "ask" and call.approved is None:
@@ -163,28 +175,31 @@ class Gate:
             objection = Objection("doubt", reason, advice if call.approved is None else "A person declined this call.")
         if objection and self.enforce:
             return _refuse(call, objection)
-        done = sum(operation.status == "succeeded" for operation in logged)
-        key = fingerprint(intent.key, [*call.scope.params[:2], done])
-        return Admission(objection=objection, acts=True, idempotency_key=f"ctxgc-{key}")
+        in_log = sum(operation.status == "succeeded" for operation in logged)
+        done = max(in_log, len(list(successes(call.before, call.exchange))))
+        key = fingerprint(call.exchange.action.key, [call.scope.thread_id, call.scope.namespace, done])
+        return Admission(objection=objection, idempotency_key=f"ctxgc-{key}")
 
     def _open_doubt(self, call: Call, more: list[Doubt]) -> Doubt | None:
         def is_check(exchange: Exchange) -> bool:
-            effect = self._effect(call, exchange.tool)
-            looks = effect == "read_only" or (effect == "undeclared" and exchange.action.only_looks)
-            # "Not found" is an answer too, and often the one that was wanted.
-            return looks and ran(exchange) and not (exchange.failure and exchange.failure.kind not in ("slip", "error"))
+            return doubts.is_check(exchange, effect_of(exchange.tool, call.metadata(exchange.tool), self.guards))
 
-        return next((d for d in (*call.doubts, *more) if not doubts.was_checked(call.before, d, is_check)), None)
-
-    def _effect(self, call: Call, tool: str) -> Effect:
-        return effect_of(tool, call.metadata(tool), self.guards)
+        return next((d for d in (*call.doubts(), *more) if not doubts.was_checked(call.before, d, is_check)), None)
 
 
 def _intent(call: Call, *, acts: bool) -> Intent:
-    exchange = call.exchange
-    attempt = fingerprint(exchange.address, [call.step.chain, exchange.call["id"]])
-    step = call.before[-1].address if call.before else ""
-    return Intent(call.scope, exchange.tool, exchange.action.summary, exchange.action.key, attempt, step, acts)
+    exchange, last = call.exchange, call.before[-1] if call.before else None
+    attempt = f"{last and last.chain} {len(call.ahead)} {exchange.call['id']!a}"
+    action = exchange.action
+    return Intent(call.scope, exchange.tool, action.summary, action.key, attempt, last.address if last else "", acts)
+
+
+def _copied_stub(call: Call) -> Objection | None:
+    """Models imitate what they see, and would write the stub of an earlier argument into a file."""
+    if not _STUB.search(call.exchange.arguments.text):
+        return None
+    reason = "An argument holds a ctxgc-masked placeholder, which stands for text that left your context."
+    return Objection("stub", reason, "Make the call again with the real text in full.")
 
 
 def _refuse(call: Call, objection: Objection) -> Admission:

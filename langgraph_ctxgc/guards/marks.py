@@ -5,11 +5,11 @@ from typing import Literal
 
 from langchain_core.messages import ToolCall, ToolMessage
 
-from langgraph_ctxgc.core.objects import Exchange
+from langgraph_ctxgc.core.objects import REFUSED, Exchange
 
-GuardName = Literal["loop", "limit", "duplicate", "doubt", "retry", "drift"]
+GuardName = Literal["loop", "limit", "duplicate", "doubt", "stub", "retry", "drift"]
 
-_REFUSED, _WARNED = "ctxgc_refused", "ctxgc_warning"
+_WARNED, _APPROVED = "ctxgc_warning", "ctxgc_approved"
 
 
 @dataclass(frozen=True)
@@ -28,18 +28,25 @@ def refusal(call: ToolCall, objection: Objection) -> ToolMessage:
         tool_call_id=call["id"],
         name=call["name"],
         status="error",
-        response_metadata={_REFUSED: objection.guard},
+        response_metadata={REFUSED: objection.guard},
     )
 
 
-def with_warning(result: ToolMessage, objection: Objection) -> ToolMessage:
-    """The result of a call that ran against an objection. Its content stays the tool's own."""
-    mark = [objection.guard, f"That call ran, although: {objection.reason}"]
-    return result.model_copy(update={"response_metadata": {**result.response_metadata, _WARNED: mark}})
+def mark_warning(result: ToolMessage, objection: Objection) -> None:
+    """The call ran against an objection. The result's content stays the tool's own."""
+    result.response_metadata[_WARNED] = [objection.guard, f"That call ran, but note: {objection.reason}"]
+
+
+def mark_approved(result: ToolMessage) -> None:
+    result.response_metadata[_APPROVED] = True
+
+
+def was_approved(exchange: Exchange) -> bool:
+    return exchange.message is not None and _APPROVED in exchange.message.response_metadata
 
 
 def refused_by(exchange: Exchange) -> str | None:
-    return exchange.message.response_metadata.get(_REFUSED) if exchange.message else None
+    return exchange.message.response_metadata.get(REFUSED) if exchange.message else None
 
 
 def warning_on(exchange: Exchange) -> Objection | None:
@@ -48,4 +55,4 @@ def warning_on(exchange: Exchange) -> Objection | None:
 
 
 def ran(exchange: Exchange) -> bool:
-    return exchange.message is not None and not refused_by(exchange)
+    return exchange.message is not None and not exchange.refused

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any
 
-from langgraph_ctxgc.core.markers import inline, quote
+from langgraph_ctxgc.core.markers import encodable, inline, quote
 from langgraph_ctxgc.core.objects import Exchange, HeapObject
 from langgraph_ctxgc.errors import InputError
 from langgraph_ctxgc.guards.marks import Objection, ran
@@ -42,13 +42,18 @@ class Milestone:
             items = getattr(self, part.name)
             if not isinstance(items, list | tuple) or not all(isinstance(item, str) for item in items):
                 raise InputError(f"A milestone's {part.name} is {items!r}. Give a list of strings.")
-            object.__setattr__(self, part.name, tuple(item for item in items if item.strip()))
+            object.__setattr__(self, part.name, tuple(encodable(item.strip()) for item in items if item.strip()))
         if not any(vars(self).values()):
             raise InputError("The milestone is empty. Give at least one of goals, done, constraints and remaining.")
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> "Milestone":
-        return cls(**{name: stored.get(name) or () for name in _LABELS})
+        """A part may also be one text with an item on each line, which is how the agent writes it."""
+        parts = {name: stored.get(name) or () for name in _LABELS}
+        return cls(**{name: part.splitlines() if isinstance(part, str) else part for name, part in parts.items()})
+
+    def as_json(self) -> dict[str, list[str]]:
+        return {name: list(items) for name, items in vars(self).items() if items}
 
     def require_room(self) -> None:
         """It is in every request, so it is refused rather than cut."""
@@ -107,7 +112,14 @@ def redone(objects: Sequence[HeapObject], call: Exchange, reached: Reached | Non
     return None
 
 
-def finished_todos(objects: Sequence[HeapObject]) -> dict[str, str]:
+def forgotten_todos(objects: Sequence[HeapObject]) -> list[str]:
+    """The completed to-do items that the agent's latest list no longer shows, newest first."""
+    lists = (dict(_todos(exchange)) for exchange in newest_first(objects) if exchange.action.kind == "plan")
+    latest = next(filter(None, lists), None)
+    return [text for text in _finished_todos(objects) if text not in latest] if latest else []
+
+
+def _finished_todos(objects: Sequence[HeapObject]) -> dict[str, str]:
     """The to-do items that the agent last marked as completed, with where, newest first."""
     latest: dict[str, str | None] = {}
     for exchange in newest_first(objects):
@@ -120,7 +132,7 @@ def finished_todos(objects: Sequence[HeapObject]) -> dict[str, str]:
 def _reopened(objects: Sequence[HeapObject], call: Exchange, reached: Reached | None) -> Objection | None:
     if not (opened := [text for text, completed in _todos(call) if not completed]):
         return None
-    finished = {_plain(text): address for text, address in finished_todos(objects).items()}
+    finished = {_plain(text): address for text, address in _finished_todos(objects).items()}
     if reached:
         finished |= {_plain(text): reached.address for text in (*reached.milestone.goals, *reached.milestone.done)}
     again = [f"{quote(text, 100)} ({finished[_plain(text)]})" for text in opened if _plain(text) in finished]
@@ -139,7 +151,7 @@ def _todos(exchange: Exchange) -> Iterator[tuple[str, bool]]:
 
 
 def _plain(text: str) -> str:
-    return " ".join(text.casefold().split()).rstrip(".")
+    return " ".join(text.casefold().split()).strip(".-*• ")
 
 
 def _body(milestone: Milestone) -> str:

@@ -3,9 +3,10 @@
 from collections.abc import Iterator, Sequence
 
 from langgraph_ctxgc.core.markers import inline, quote
-from langgraph_ctxgc.core.objects import Exchange, HeapObject
+from langgraph_ctxgc.core.objects import Exchange, HeapObject, owner_of
+from langgraph_ctxgc.core.state import Failure
 from langgraph_ctxgc.guards.loops import find_loop, refusals_without_progress
-from langgraph_ctxgc.guards.marks import Objection, ran, refused_by, warning_on
+from langgraph_ctxgc.guards.marks import Objection, ran, warning_on
 from langgraph_ctxgc.guards.milestones import Reached, redone
 from langgraph_ctxgc.guards.retries import repeated_failure
 from langgraph_ctxgc.guards.settings import Guards
@@ -13,7 +14,7 @@ from langgraph_ctxgc.guards.turns import this_turn
 
 
 def notices(
-    objects: Sequence[HeapObject], guards: Guards, reached: Reached | None
+    objects: Sequence[HeapObject], guards: Guards, reached: Reached | None, relics: Sequence[Failure]
 ) -> Iterator[tuple[Exchange, Objection]]:
     """At most one for each call of the newest step that ran."""
     if not objects or not objects[-1].exchanges:
@@ -22,7 +23,7 @@ def notices(
     for call in filter(ran, objects[-1].exchanges):
         found = warning_on(call) or redone(before, call, reached)
         if not found and call.tool not in guards.polling:
-            found = repeated_failure(before, call, guards.repeats) or find_loop(before, call, guards.repeats)
+            found = repeated_failure(before, call, guards.repeats, relics) or find_loop(before, call, guards.repeats)
         if found:
             yield call, found
 
@@ -32,12 +33,10 @@ def reason_to_stop(objects: Sequence[HeapObject], guards: Guards, max_steps: int
     turn = this_turn(objects)
     resume = "Nothing is lost: send another message to go on."
     # The model may still answer after its last allowed call. It is stopped once it asks for more.
-    if turn and refused_by(turn[-1]) == "limit":
-        return Objection(
-            "limit", f"I stopped after {max_steps} tool calls, the limit for one run (max_steps). {resume}"
-        )
+    if max_steps is not None and len(turn) > max_steps:
+        return Objection("limit", f"I stopped at the limit of {max_steps} tool calls for one run (max_steps). {resume}")
     refused = refusals_without_progress(turn)
-    if len({exchange.address.partition(".")[0] for exchange in refused}) < guards.refusals:
+    if len({owner_of(exchange.address) for exchange in refused}) < guards.refusals:
         return None
     last = refused[-1]
     call = f"{inline(last.tool, 60)} {quote(last.action.summary)}"

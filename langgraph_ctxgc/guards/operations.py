@@ -1,7 +1,7 @@
 """The operation log: the intent of each call before it runs, and its outcome after."""
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -61,13 +61,28 @@ class Intent:
 class OperationLog:
     def __init__(self, database: Database, clock: Callable[[], float]) -> None:
         self._database, self._clock = database, clock
-        database.migrate("operations", _SCHEMA, thread_tables=["ctxgc_operations"])
+        self._migrated = False
+
+    def _ready(self) -> Database:
+        """The table is made on first use, so that an outage at that moment is an outage like any other."""
+        if not self._migrated:
+            self._database.migrate("operations", _SCHEMA, thread_tables=["ctxgc_operations"])
+            self._migrated = True
+        return self._database
 
     def find(self, thread_id: str, tool: str | None = None, args: Mapping[str, Any] | None = None) -> list[Operation]:
         """A thread's calls, oldest first: all, those of one tool, or those with exactly these arguments."""
         if tool is not None and args is not None:
             return self._select("thread_id = ? AND key = ?", thread_id, classify(tool, args).key)
         return [operation for operation in self._select("thread_id = ?", thread_id) if tool in (None, operation.tool)]
+
+    def within(self, scope: Scope) -> list[Operation]:
+        """The calls of one agent, oldest first."""
+        return self._select("thread_id = ? AND namespace = ?", *scope.params[:2])
+
+    def effects(self, scope: Scope) -> list[Operation]:
+        """The side effects that one agent has had, oldest first."""
+        return self._select("thread_id = ? AND namespace = ? AND acts = 1 AND status = 'succeeded'", *scope.params[:2])
 
     def attempts(self, intent: Intent) -> list[Operation]:
         """The earlier attempts at the same operation by the same agent, oldest first."""
@@ -77,7 +92,7 @@ class OperationLog:
         """Record an intent and return its id, or None if the attempts are no longer those given: another worker won."""
         thread_id, namespace, _ = intent.scope.params
         # An intent that a power cut loses would let a side effect run twice.
-        with self._database.write(flush=intent.acts) as tx:
+        with self._ready().write(flush=intent.acts) as tx:
             if after is not None:
                 tx.lock(f"operation {thread_id} {namespace} {intent.key}")
                 if self.attempts(intent) != after:
@@ -91,7 +106,7 @@ class OperationLog:
         return int(rows[0][0])
 
     def end(self, id: int, status: Status, result: object, *, acts: bool) -> None:
-        with self._database.write(flush=acts) as tx:
+        with self._ready().write(flush=acts) as tx:
             tx.execute(
                 "UPDATE ctxgc_operations SET status = ?, doubted = ?, ended_at = ?, result = ? WHERE id = ?",
                 (status, int(acts and status == "unknown"), self._clock(), self._seal(result), id),
@@ -99,22 +114,22 @@ class OperationLog:
 
     def withdraw(self, id: int) -> None:
         """Forget the intent of a call that paused for a person, and will be run again from its start."""
-        with self._database.write() as tx:
+        with self._ready().write() as tx:
             tx.execute("DELETE FROM ctxgc_operations WHERE id = ?", (id,))
 
     def in_doubt(self, scope: Scope) -> list[Operation]:
         """The side effects that have no known outcome, and that nobody has checked on."""
         return self._select("thread_id = ? AND namespace = ? AND doubted = 1", *scope.params[:2])
 
-    def settle(self, operations: list[Operation]) -> None:
+    def settle(self, operations: Sequence[Operation]) -> None:
         """Someone has checked on these. Their outcome stays unknown, but no longer holds up other calls."""
         if not operations:
             return
-        with self._database.write() as tx:
+        with self._ready().write() as tx:
             tx.executemany("UPDATE ctxgc_operations SET doubted = 0 WHERE id = ?", [(o.id,) for o in operations])
 
     def _select(self, where: str, *params: str) -> list[Operation]:
-        with self._database.read() as tx:
+        with self._ready().read() as tx:
             rows = tx.execute(f"SELECT {_COLUMNS} FROM ctxgc_operations WHERE {where} ORDER BY id", params)
         return [self._operation(row) for row in rows]
 

@@ -5,13 +5,16 @@ from itertools import islice
 
 from langgraph_ctxgc.core.markers import inline, plural, quote
 from langgraph_ctxgc.core.objects import Exchange, HeapObject
+from langgraph_ctxgc.core.state import Failure
 from langgraph_ctxgc.guards.loops import failing_alike
 from langgraph_ctxgc.guards.marks import Objection, ran
 from langgraph_ctxgc.guards.outcomes import timeless
 from langgraph_ctxgc.guards.turns import newest_first
 
 
-def repeated_failure(objects: Sequence[HeapObject], call: Exchange, repeats: int) -> Objection | None:
+def repeated_failure(
+    objects: Sequence[HeapObject], call: Exchange, repeats: int, relics: Sequence[Failure] = ()
+) -> Objection | None:
     """`call` came after `objects` and has its result. Trying again after a change is normal work, unless blocked."""
     if not (failure := call.failure) or not ran(call):
         return None
@@ -24,16 +27,20 @@ def repeated_failure(objects: Sequence[HeapObject], call: Exchange, repeats: int
             first, attempts, distance = earlier, attempts + 1, back
         elif earlier.action.changed and earlier.succeeded and _bears_on(earlier, call):
             break
+    else:  # the first attempts may have been in messages that were deleted
+        for record in relics:
+            if record.key == call.action.key:
+                attempts, distance = attempts + record.attempts, 0
     if attempts > 1:
-        what = f"That call to {inline(call.tool, 60)} has now failed {attempts} times for the same cause"
-        what += f", first at {first.address}, {plural(distance, 'call')} ago"
+        when = f"at {first.address}, {plural(distance, 'call')} ago" if distance else "in a step that was archived"
+        what = f"This same call failed before, first {when}. It has now failed {attempts} times with"
     else:
         streak = failing_alike([call, *islice(filter(ran, newest_first(objects)), repeats - 1)], call)
         if len(streak) < repeats:
             return None
-        what = f"{repeats} nearly identical calls to {inline(call.tool, 60)} in a row have failed for the same cause"
+        what = f"{repeats} nearly identical calls to {inline(call.tool, 60)} in a row have failed with"
     verdict = f"That rules out {inline(failure.rules_out)}." if failure.rules_out else "Do not retry it unchanged."
-    return Objection("retry", f"{what}: {quote(failure.cause, 300)}. {verdict}")
+    return Objection("retry", f"{what} {quote(failure.cause, 300)}. {verdict}")
 
 
 def _bears_on(change: Exchange, call: Exchange) -> bool:

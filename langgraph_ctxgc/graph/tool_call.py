@@ -1,0 +1,168 @@
+"""One tool call under the guards: admit it, run it, and record what came of it."""
+
+import asyncio
+import threading
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any, TypeVar
+
+from langchain_core.messages import AIMessage, BaseMessage, ToolCall, ToolMessage
+from langchain_core.runnables import RunnableConfig
+from langgraph.errors import GraphInterrupt, ParentCommand
+from langgraph.types import Command, interrupt
+
+from langgraph_ctxgc.core.objects import Exchange, HeapObject, Passage
+from langgraph_ctxgc.core.state import STATE_KEY, load_state
+from langgraph_ctxgc.graph.channel import MISSING, read_channel
+from langgraph_ctxgc.graph.host import Host
+from langgraph_ctxgc.graph.stopping import record
+from langgraph_ctxgc.graph.wrapped_node import entries_in_replies
+from langgraph_ctxgc.guards.doubts import Doubt
+from langgraph_ctxgc.guards.duplicates import REPEAT_TOOL
+from langgraph_ctxgc.guards.effects import offering
+from langgraph_ctxgc.guards.gate import Admission, Call, Gate
+from langgraph_ctxgc.runtime.call import Site
+from langgraph_ctxgc.runtime.guarding import guarding_of, open_doubts
+from langgraph_ctxgc.store.audit import Event, Scope
+
+T = TypeVar("T")
+
+
+class Step:
+    """What the calls that one task runs have in common. They may use it from several threads."""
+
+    def __init__(
+        self, host: Host, history: Sequence[BaseMessage], tools: Sequence[Any], config: RunnableConfig
+    ) -> None:
+        self._host, self._tools, self.config = host, tools, config
+        last = next((i for i in range(len(history) - 1, -1, -1) if isinstance(history[i], AIMessage)), len(history))
+        self._history = history
+        self._earlier = history[:last]
+        self.calls: list[ToolCall] = getattr(history[last], "tool_calls", []) if last < len(history) else []
+        self._opened: tuple[Site, Gate, list[HeapObject]] | None = None
+        self._approved: bool | None = None
+        self._lock = threading.Lock()
+
+    def _open(self) -> tuple[Site, Gate, list[HeapObject]]:
+        with self._lock:
+            if self._opened is None:
+                site, collector = self._host.site(self.config), self._host.collector
+                with collector.heaps.open(site, self._earlier) as heap:
+                    self._opened = site, guarding_of(collector).gate(site), list(heap.objects)
+            return self._opened
+
+    def admit(self, call: ToolCall) -> "Admitted":
+        """May block, and may raise an interrupt."""
+        site, gate, before = self._open()
+        # Without a thread, the first message's id tells one conversation's idempotency keys from another's.
+        scope = site.scope or Scope(before[0].message_id or before[0].address if before else "")
+        exchange = Exchange("", call, Passage(""), None, None, self._host.collector.options.policy.collection.detector)
+        pending = Call(scope, before, self._ahead_of(call), exchange, self._metadata, self._doubts, self._can_repeat)
+        admission = gate.admit(pending)
+        if admission.question:
+            pending = replace(pending, approved=self._ask(admission.question))
+            admission = gate.admit(pending)
+        if admission.answer and (objection := admission.objection):
+            detail = {"tool": exchange.tool, "call": exchange.action.summary, "text": objection.reason}
+            record(
+                site,
+                Event(self._host.collector.options.clock(), "refusal", objection.guard, detail=detail),
+                self.config,
+            )
+        return Admitted(gate, pending, admission)
+
+    def run(self, call: ToolCall, execute: Callable[[], T]) -> T | ToolMessage:
+        admitted = self.admit(call)
+        if admitted.answer:
+            return admitted.answer
+        with running([admitted]):
+            result = execute()
+        admitted.finish(result)
+        return result
+
+    async def arun(self, call: ToolCall, execute: Callable[[], Awaitable[T]]) -> T | ToolMessage:
+        admitted = await asyncio.to_thread(self.admit, call)
+        if admitted.answer:
+            return admitted.answer
+        with running([admitted]):
+            result = await execute()
+        await asyncio.to_thread(admitted.finish, result)
+        return result
+
+    def _ahead_of(self, call: ToolCall) -> Sequence[ToolCall]:
+        same_id = [place for place, other in enumerate(self.calls) if other["id"] == call["id"]]
+        # Some models give parallel calls one id. Other middleware may have changed the arguments.
+        place = next((place for place in same_id if self.calls[place]["args"] == call["args"]), None)
+        return self.calls[: next(iter(same_id), 0) if place is None else place]
+
+    def _metadata(self, name: str) -> Mapping[str, Any] | None:
+        return next(
+            (getattr(tool, "metadata", None) for tool in self._tools if getattr(tool, "name", None) == name), None
+        )
+
+    def _can_repeat(self) -> bool:
+        return any(getattr(tool, "name", None) == REPEAT_TOOL for tool in self._tools)
+
+    def _doubts(self) -> list[Doubt]:
+        entries = read_channel(self.config, STATE_KEY)
+        entries = entries_in_replies(self._history) if entries is MISSING else entries or {}
+        states = map(load_state, entries.values()) if isinstance(entries, Mapping) else [None]
+        damaged = [Doubt("the collector's state is damaged")]
+        return [doubt for state in states for doubt in (open_doubts(state) if state else damaged)]
+
+    def _ask(self, question: str) -> bool:
+        """Once for all the calls: answers are matched to interrupts by their order, which threads do not keep."""
+        with self._lock:
+            if self._approved is None:
+                calls = [{"name": call["name"], "args": call["args"]} for call in self.calls]
+                hint = "Resume with True to let them run, or False to refuse."
+                self._approved = (
+                    interrupt({"ctxgc": "approval", "reason": f"{question} {hint}", "calls": calls}) is True
+                )
+            return self._approved
+
+
+class Admitted:
+    """A call that the gate has judged."""
+
+    def __init__(self, gate: Gate, call: Call, admission: Admission) -> None:
+        self._gate, self._call, self._admission = gate, call, admission
+        self.call, self.answer, self.key = call.exchange.call, admission.answer, admission.idempotency_key
+
+    def finish(self, output: object) -> None:
+        result = next((m for m in results_in(output) if m.tool_call_id == self.call["id"]), None)
+        self._gate.finish(self._call, self._admission, result)
+
+    def withdraw(self) -> None:
+        self._gate.paused(self._admission)
+
+    def abandon(self, error: BaseException) -> None:
+        if isinstance(error, GraphInterrupt):
+            self.withdraw()
+        elif isinstance(error, ParentCommand):
+            self.finish(error.args[0])
+        else:
+            self._gate.crashed(self._admission, error)
+
+
+@contextmanager
+def running(calls: Sequence[Admitted]) -> Iterator[None]:
+    try:
+        with offering({admitted.call["id"]: admitted.key for admitted in calls if admitted.key}):
+            yield
+    except BaseException as error:
+        for admitted in calls:
+            admitted.abandon(error)
+        raise
+
+
+def results_in(output: object, depth: int = 0) -> Iterator[ToolMessage]:
+    """The tool results in whatever a tool or a node returns."""
+    if isinstance(output, ToolMessage):
+        yield output
+    elif isinstance(output, Command):
+        yield from results_in(output.update, depth)
+    elif depth < 3 and isinstance(output, Mapping | list | tuple):
+        for part in output.values() if isinstance(output, Mapping) else output:
+            yield from results_in(part, depth + 1)
