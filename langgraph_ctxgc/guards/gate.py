@@ -145,7 +145,7 @@ class Gate:
             unsure = [
                 operation
                 for operation in log.in_doubt(call.scope)
-                if operation.step != intent.step or operation.key == intent.key
+                if (operation in logged if operation.key == intent.key else operation.step != intent.step)
             ]
             admission = self._decide(call, effect, logged, [doubts.about(operation) for operation in unsure])
             if admission.answer or admission.question:

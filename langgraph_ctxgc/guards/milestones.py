@@ -5,15 +5,19 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any
 
+from langgraph_ctxgc.core.ledgers.pins import PIN_TOOL
 from langgraph_ctxgc.core.markers import encodable, inline, quote
 from langgraph_ctxgc.core.objects import Exchange, HeapObject
 from langgraph_ctxgc.errors import InputError
+from langgraph_ctxgc.guards.duplicates import REPEAT_TOOL
 from langgraph_ctxgc.guards.marks import Objection, ran
+from langgraph_ctxgc.guards.tried import TRIED_TOOL
 from langgraph_ctxgc.guards.turns import newest_first
 from langgraph_ctxgc.tokens import count_tokens
 
 MILESTONE_TOOL = "milestone"
 RECORDED = "Milestone recorded."
+_OWN_TOOLS = (MILESTONE_TOOL, PIN_TOOL, REPEAT_TOOL, TRIED_TOOL)
 _MOST_TOKENS = 400
 _LABELS = {
     "goals": "Goals reached",
@@ -85,13 +89,20 @@ def written_in(item: HeapObject) -> Reached | None:
     return None
 
 
+def does_work(call: Exchange) -> bool:
+    """Whether a call gets something done, as against looking, checking or keeping notes."""
+    action = call.action
+    if call.tool in _OWN_TOOLS:
+        return False
+    return bool(action.changed) or not (action.quotes or _VERIFIES.search(f"{call.tool} {action.summary}"))
+
+
 def redone(objects: Sequence[HeapObject], call: Exchange, reached: Reached | None) -> Objection | None:
     """Whether `call`, made after `objects`, does again what was finished."""
     if call.action.kind == "plan":
         return _reopened(objects, call, reached)
     action = call.action
-    does_work = action.changed or not (action.quotes or _VERIFIES.search(f"{call.tool} {action.summary}"))
-    if reached is None or not does_work or call.tool == MILESTONE_TOOL:
+    if reached is None or not does_work(call):
         return None
     covered = False
     for item in reversed(objects):

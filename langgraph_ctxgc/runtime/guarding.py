@@ -6,15 +6,14 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from langgraph_ctxgc.core.markers import inline, quote
 from langgraph_ctxgc.core.plan import Plan
 from langgraph_ctxgc.core.state import Note, State
 from langgraph_ctxgc.core.view import View
 from langgraph_ctxgc.errors import StoreError
+from langgraph_ctxgc.guards.done import work_done
 from langgraph_ctxgc.guards.doubts import Doubt, is_check
 from langgraph_ctxgc.guards.effects import effect_of
 from langgraph_ctxgc.guards.gate import Gate
-from langgraph_ctxgc.guards.milestones import forgotten_todos
 from langgraph_ctxgc.guards.notices import notices
 from langgraph_ctxgc.guards.operations import OperationLog
 from langgraph_ctxgc.guards.settings import Guards
@@ -27,7 +26,6 @@ from langgraph_ctxgc.store.store import Store
 
 _DOUBTS, _NOTICES = "doubts", "guard notices"
 _MOST_NOTICES = 3
-_MOST_LISTED = 12
 
 
 class Guarding(Extension):
@@ -63,22 +61,18 @@ class Guarding(Extension):
         yield from turn.heap.memo.get(_NOTICES, [])[:_MOST_NOTICES]
         commit = view.state.commit
         # Between commits the calls themselves are in view, so the list is restated only by a commit.
-        if commit and commit != turn.state.commit and (lines := self._work_done(turn)):
-            yield Note("work done", "Already done, not to be repeated:\n" + "\n".join(lines))
+        if commit and commit != turn.state.commit and (lines := self._work_done(turn, view)):
+            yield Note("work done", "Also done already:\n" + "\n".join(lines))
 
     def end(self, turn: Turn, view: View, plan: Plan | None) -> None:
         turn.heap.memo.pop(_NOTICES, None)
 
-    def _work_done(self, turn: Turn) -> list[str]:
-        site, acting = turn.call.site, {*self.guards.side_effects, *self.guards.idempotent}
-        calls = (x for item in turn.heap.objects for x in item.exchanges) if acting else ()
-        done = [(x.tool, x.action.summary) for x in calls if x.tool in acting and x.succeeded]
-        with suppress(StoreError):  # The log also knows hinted tools, and calls whose messages are gone.
+    def _work_done(self, turn: Turn, view: View) -> list[str]:
+        site, logged = turn.call.site, []
+        with suppress(StoreError):
             if site.store and site.scope:
-                done = [*((o.tool, o.call) for o in self.log(site.store).effects(site.scope)), *done]
-        effects = [f"- {inline(tool, 60)} {quote(call, 120)}" for tool, call in dict.fromkeys(reversed(done))]
-        todos = [f"- to-do {quote(text, 120)}" for text in forgotten_todos(turn.heap.objects)]
-        return [line for group in (effects, todos) for line in _first_of(group)]
+                logged = self.log(site.store).effects(site.scope)
+        return work_done(view, logged, {*self.guards.side_effects, *self.guards.idempotent})
 
     def _carry_doubts(self, turn: Turn) -> None:
         """A doubt about one request stays open until a check follows it, and keeps its start while it recurs."""
@@ -101,8 +95,3 @@ def open_doubts(state: State) -> list[Doubt]:
 
 def guarding_of(collector: Collector) -> Guarding:
     return next(extension for extension in collector.extensions if isinstance(extension, Guarding))
-
-
-def _first_of(lines: list[str]) -> list[str]:
-    rest = len(lines) - _MOST_LISTED
-    return lines[:_MOST_LISTED] + ([f"- and {rest} earlier"] if rest > 0 else [])

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from langgraph_ctxgc.signals import status, wording
 from langgraph_ctxgc.signals.actions import Action
 from langgraph_ctxgc.signals.lines import Finding, Level, error_lines, findings, judge, plain
-from langgraph_ctxgc.signals.noise import odd_line
+from langgraph_ctxgc.signals.noise import is_log, odd_line
 
 __all__ = ["Diagnosis", "diagnose", "error_lines"]
 
@@ -59,7 +59,7 @@ def diagnose(action: Action, text: str, *, flagged: bool) -> Diagnosis | None:
         return None  # nothing matched
     if flagged or code or (code is None and _opens_badly(action, text)):
         return _explain(text, findings(text))
-    if action.quotes:
+    if action.quotes and not _reports_progress(action, text):
         return _explain(text, findings(text)) if action.hides_exit and _opens_badly(action, text) else None
     found = findings(text)
     return _explain(text, found) if found and _failed(text, found, code == 0 and not action.hides_exit) else None
@@ -80,10 +80,18 @@ def _opens_badly(action: Action, text: str) -> bool:
         if len(rows) > 8 or _LOCATED.match(rows[0]):
             return False
         complains = first.level >= Level.COMPLAINT and (first.lasting or bool(_FILE_TROUBLE.search(rows[0])))
-        return first.level == Level.REPORT or rows[0].endswith(("ERROR:", "Error:")) or (brief and complains)
+        reports = first.level == Level.REPORT and not rows[0].startswith("{")
+        return reports or rows[0].endswith(("ERROR:", "Error:")) or (brief and complains)
     if not action.quotes and not brief:
         return False  # the whole output decides
     return first.level >= Level.VERDICT or (first.level == Level.COMPLAINT and (brief or first.kind == "refusal"))
+
+
+def _reports_progress(action: Action, text: str) -> bool:
+    """Whether a tool that usually returns a page, a record or a snippet has returned an account of its own work."""
+    return (
+        action.kind not in ("read", "run", "plan") and not (action.kind == "search" and action.paths) and is_log(text)
+    )
 
 
 def _failed(text: str, found: list[Finding], exited_well: bool) -> bool:
@@ -93,13 +101,19 @@ def _failed(text: str, found: list[Finding], exited_well: bool) -> bool:
     ending = _content(text[-_BRIEF_CHARS:])[-3:]
     if any(finding.level == Level.VERDICT for finding in found):
         return True
-    if any(_reassures(row) for row in ending[-2:]):
+    # A "done" that ends every line of progress says nothing of the whole.
+    if any(_reassures(row) and not _is_progress(row, text) for row in ending[-2:]):
         return False
     return any(
         finding.level == Level.REPORT
         or (finding.level == Level.COMPLAINT and not finding.routine and (finding.lasting or finding.text in ending))
         for finding in found
     )
+
+
+def _is_progress(row: str, text: str) -> bool:
+    success = _SUCCESS.search(row.lower())
+    return success is not None and text[-5_000:].lower().count(success[0]) > 3
 
 
 def _reassures(row: str) -> bool:

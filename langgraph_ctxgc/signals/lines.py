@@ -47,6 +47,7 @@ _REPORT = _any(
     r"^\S+\.\w+:\d+:\d+: (?!note|warning)|^e {3,}[\w.]+(?:: | .*[=<>] )|^e: \S|^\d+:\d+ +error |^(?:ora|pls)-\d{5}",
     r"^npm (?:err!|error) (?!a complete log|code|path|command)|^error (?:from server|response from daemon)",
     r"^an error occurred|^error \w+ing\b.*: |^! \[(?:remote )?rejected\]|^conflict \(|^curl: \(\d+\)|^cmake error",
+    r"^[{\[].{0,80}\"error\": ?[\"{][^\"}]",
     r"^thread .{1,80} panicked|^exception in thread|^segmentation fault|^<\w*error>",
     r"^msg \d+, level 1[1-9]|\blevel=(?:error|fatal)",
 )
@@ -62,6 +63,7 @@ _VERDICT = _any(
 )
 _HTTP = _any(
     r"(?:^<? ?http/[\d.]+ |^http |^status(?:.code)?\W{1,3}"
+    r"|\b(?:get|post|put|patch|delete) \S+(?: http/[\d.]+)?\W{1,5}|\bstatus(?:.code)?[=:] ?|\bhttp "
     r"|(?:error|returned|responded with|failed with)\D{1,16})([45]\d\d)\b",
     r"\b([45]\d\d)\W{1,3}(?:bad request|unauthorized|forbidden|not found|too many|internal|bad gateway|service un)",
 )
@@ -96,7 +98,7 @@ _ABOUT_CODE = _any(
 _KINDS = ("refusal", "transient", "slip", *wording.RULES_OUT, "check", *(f"?{kind}" for kind in wording.RULES_OUT))
 # Lines that have the form of a failure without any of its words.
 _MARK = re.compile(r"\n[ <]*+(?:e[: ]|ora-|pls-|not ok|http|status|curl: |msg |[✗✖✘×❌⛔]|g?make|ninja|[45]\d\d )")
-_POSITION = re.compile(r":\d++:\d++: ")
+_FIGURES = re.compile(r"[: =](?:\d++:\d++: |[45]\d\d\b)")
 _FILE_NAME = re.compile(r"(?<![\w./-])(?:[\w.-]*+/[\w./-]++|[\w-]++\.[a-z]{1,4}\b)", re.ASCII)
 _NUMBER = re.compile(r"\d+")
 
@@ -216,7 +218,7 @@ def _candidates(text: str) -> Iterator[tuple[int, str]]:
 def _cues(chunk: str, limit: int) -> set[int]:
     """Where a line may speak of trouble. Looking up each distinct word is far quicker than trying the patterns."""
     places = {match.start() for match in islice(_MARK.finditer("\n" + chunk), limit)}
-    places.update(match.start() for match in islice(_POSITION.finditer(chunk), limit))
+    places.update(match.start() for match in islice(_FIGURES.finditer(chunk), limit))
     for word in filter(wording.cued_by, wording.words(chunk)):
         cue, at = word.decode(), 0
         for _ in range(limit):

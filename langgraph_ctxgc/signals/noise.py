@@ -1,4 +1,4 @@
-"""Finds the line that stands out of an output, when no known word marks it."""
+"""Tells progress noise from other text, and finds the line that stands out of it."""
 
 import re
 from collections import Counter
@@ -7,6 +7,19 @@ _DIGITS = str.maketrans("", "", "0123456789")
 _WORD = re.compile(r"(?<![\w/.-])[^\W\d_]{2,}+(?![\w/-]|\.\w)")
 _LINE_CHARS = 300
 _COMMON = 4
+_SAMPLE_CHARS = 4_000
+_WRITTEN = re.compile(
+    r"^(?:[#<>|`]|[-*] |\d+[.)] |\d+[\t→]|\S+\.\w+:|\"\w+\":|(?:import|from|def|class|return|if|for) )"
+    r"|(?:[^.][.!?]|[。！？{}(;,:])$|^.{250}|^[\w.]+ = "
+)
+
+
+def is_log(text: str) -> bool:
+    """Whether a text is mostly the lines that a program prints as it goes, rather than prose, source or data."""
+    rows = [row for row in map(str.strip, text[:_SAMPLE_CHARS].split("\n")) if row]
+    written = [row for row in rows if _WRITTEN.search(row)]
+    # Progress lines may end in a full stop too, but then they differ in little but their numbers.
+    return len(rows) > 3 and len({row.translate(_DIGITS) for row in written}) <= max(1, len(rows) // 6)
 
 
 def odd_line(rows: list[str]) -> str | None:

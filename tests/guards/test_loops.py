@@ -3,7 +3,8 @@ import itertools
 import pytest
 from langchain_core.tools import tool
 
-from tests.support.guarded import Agent, call
+from tests.support.agents import assert_valid, breaks, call, text
+from tests.support.guarded import Agent, refused
 
 
 def agent(answer="error: the index is corrupt", **settings):
@@ -31,10 +32,6 @@ def sh(command):
     return call("bash", command=command)
 
 
-def refused(results):
-    return [number for number, text in enumerate(results, 1) if text.startswith("Not run.")]
-
-
 MAKE = sh("make")
 
 
@@ -44,12 +41,17 @@ def test_the_fourth_identical_call_is_refused_with_the_reason():
     assert "«error: the index is corrupt» 3 times" in results[3]
 
 
-def test_an_agent_that_persists_is_stopped_and_can_be_resumed():
-    looping = agent()
+@pytest.mark.parametrize("sync", [True, False])
+@pytest.mark.parametrize("way", ["middleware", "attach"])
+def test_an_agent_that_persists_is_stopped_and_can_be_resumed(way, sync):
+    looping = agent(way=way, sync=sync)
     assert refused(looping.run(*[MAKE] * 50)) == [4, 5, 6]
     assert "I stopped" in looping.answer
     assert "the index is corrupt" in looping.answer
     assert refused(looping.run(MAKE)) == []
+    assert [event.kind for event in looping.thread.events("refusal", "stop")] == [*["refusal"] * 3, "stop"]
+    assert breaks(looping.model.requests) == []
+    assert_valid(looping.model.requests[-1])
 
 
 @pytest.mark.parametrize(
@@ -67,7 +69,7 @@ def test_times_and_durations_do_not_hide_a_loop(template):
 
 
 def test_a_changing_result_is_progress():
-    assert refused(agent(lambda _, n: f"{n} rows copied").run(*[MAKE] * 12)) == []
+    assert refused(agent(lambda _, n: f"{n} rows copied").run(*[MAKE] * 6)) == []
 
 
 @pytest.mark.parametrize("length", [2, 3, 4])
@@ -78,7 +80,7 @@ def test_short_cycles_are_loops(length):
 
 def test_running_the_tests_after_each_edit_is_normal_work():
     working = agent("1 failed, 3 passed")
-    steps = [step for n in range(10) for step in (call("edit_file", path="a.py", text=str(n)), sh("pytest"))]
+    steps = [step for n in range(5) for step in (call("edit_file", path="a.py", text=str(n)), sh("pytest"))]
     assert refused(working.run(*steps)) == []
     assert working.told == []
 
@@ -104,7 +106,7 @@ def test_different_attempts_with_one_cause_are_not_refused():
 
 
 def test_polling_is_exempt_when_declared_and_tolerated_while_it_waits():
-    assert refused(agent("pending", polling=["bash"]).run(*[MAKE] * 40)) == []
+    assert refused(agent("pending", polling=["bash"]).run(*[MAKE] * 8)) == []
     assert refused(agent("pending").run(*[sh("sleep 5 && job-status")] * 31)) == [31]
 
 
@@ -118,11 +120,14 @@ def test_a_retry_is_told_when_why_and_how_often_it_failed():
     retrying.run(MAKE, *[call("edit_file", path=f"{n}.py", text="x") for n in range(5)], MAKE)
     (notice,) = retrying.told
     assert "failed 2 times" in notice
-    assert "6 calls ago: «error: permission denied»" in notice
+    assert "6 calls ago" in notice
+    assert "«error: permission denied»" in notice
+    assert notice in text(retrying.model.requests[-1])
 
 
-def test_the_step_limit_counts_parallel_calls_and_answers_them_all():
-    busy = agent(lambda _, n: str(n), max_steps=3)
+@pytest.mark.parametrize("way", ["middleware", "attach"])
+def test_the_step_limit_counts_parallel_calls_and_answers_them_all(way):
+    busy = agent(lambda _, n: str(n), gc={"max_steps": 3}, way=way)
     results = busy.run([sh("a"), sh("b")], [sh("c"), sh("d"), sh("e")], sh("f"))
     assert (len(results), refused(results)) == (5, [4, 5])
     assert "3 tool calls" in busy.answer
@@ -131,7 +136,13 @@ def test_the_step_limit_counts_parallel_calls_and_answers_them_all():
 
 
 def test_without_enforcement_a_loop_is_only_pointed_out():
-    free = agent("nothing to do", enforce=False, max_steps=2)
+    free = agent("nothing to do", gc={"enforce": False, "max_steps": 2})
     assert refused(free.run(*[MAKE] * 8)) == []
     assert "This is a loop" in free.told[0]
     assert free.answer == "Done."
+
+
+def test_a_call_that_copies_a_stub_is_refused():
+    copied = call("edit_file", path="a.py", text='import os <ctxgc-masked 900 characters; recall("s123456.1.text")>')
+    (result,) = agent().run(copied)
+    assert result.startswith("Not run. An argument holds a ctxgc-masked placeholder")

@@ -136,6 +136,22 @@ def test_a_lasting_block_is_named_alone_or_amid_noise(kind, line):
         assert diagnosis.rules_out
 
 
+@pytest.mark.parametrize("tool", ["fetch_report", "search_orders", "sync", "upload_file"])
+@pytest.mark.parametrize(
+    "line",
+    [
+        "HTTP/1.1 502 Bad Gateway",
+        "POST /v1/exports -> 403",
+        '{"error": "the region is closed to new tenants"}',
+        "export refused: the monthly quota is used up",
+        "PermissionError: [Errno 13] /srv/exports",
+    ],
+)
+def test_any_tool_can_fail_amid_its_own_progress(tool, line):
+    for noise in [*NOISE, lambda n: f"Page {n} copied successfully."]:
+        assert line in diagnose(classify(tool, {"id": 7}), buried(line, noise), flagged=False).cause
+
+
 @pytest.mark.parametrize("line", PASSING)
 def test_a_passing_failure_is_found_but_not_lasting(line):
     for text in (line, buried(line, NOISE[1])):
@@ -205,6 +221,7 @@ def test_the_message_of_a_large_json_error_is_the_cause():
         (GREP, "<returncode>1</returncode>\n<output>\n</output>"),
         (classify("bash", {"command": "git log -3"}), "commit 1\n\n    Fix crash\n    fatal: bad object"),
         (classify("web_fetch", {"url": "https://example.org"}), "# Help\n\nError: access denied\n\nmeans that..."),
+        (LOOK_UP, "Some calls fail.\nYou then see this:\nError: quota exceeded\nAsk for more.\nThen retry."),
         (EDIT, "Successfully replaced 'cannot connect' in a.py"),
         (API, "Created ticket 9: login failed on tablets"),
         (API, '{"error": null, "errors": [], "ok": true}'),
