@@ -44,6 +44,7 @@ def run(args: argparse.Namespace) -> None:
     _paragraph(
         f"An agent renames a function across a small project, with a budget of {BUDGET:,} tokens a prompt. "
         f'Early on, a write to a read-only folder fails and the user says "{RULE}" '
+        "Plain trimming keeps the first request and the newest messages. "
         f"The graph, the tools and the files are real. The model is {driver}."
     )
     with GCSaver(args.save) if args.save else nullcontext() as saver:

@@ -3,6 +3,8 @@
 import json
 import re
 import sys
+from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime
 from typing import TextIO
 
 from tqdm import tqdm
@@ -15,8 +17,23 @@ def say(text: object) -> None:
     print(_printable(str(text), sys.stdout))
 
 
+def say_table(head: Sequence[str], rows: Iterable[Sequence[object]], *, left: int) -> None:
+    """Each row stays on one line, so that no text can pass for another row."""
+    from langgraph_ctxgc.replay.table import aligned
+
+    cells = [[_printable(" ".join(str(cell).split()), sys.stdout) for cell in row] for row in rows]
+    say(aligned([head, *cells], left=left) if cells else "(none)")
+
+
+def moment(seconds: float) -> str:
+    try:
+        return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M:%SZ}"
+    except (ValueError, OverflowError, OSError):  # The clock is the user's own.
+        return f"{seconds:g}"
+
+
 def say_json(value: object) -> None:
-    print(json.dumps(value, indent=2))
+    print(json.dumps(value, indent=2, default=repr))
 
 
 def complain(text: str) -> None:

@@ -1,1 +1,7 @@
-"""One coding task, run by a real agent graph with plain trimming and with the collector."""
+"""One coding task for a real agent graph, with a scripted model. It serves `ctxgc demo` and the notebooks."""
+
+from langgraph_ctxgc.demo.scripted import ScriptedModel
+from langgraph_ctxgc.demo.task import TURNS, Trimming
+from langgraph_ctxgc.demo.workspace import Workspace
+
+__all__ = ["TURNS", "ScriptedModel", "Trimming", "Workspace"]

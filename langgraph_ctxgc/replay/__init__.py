@@ -1,7 +1,8 @@
 """Run recorded conversations through the collector and through simpler policies, and compare them."""
 
 from langgraph_ctxgc.replay.compare import replay
+from langgraph_ctxgc.replay.live import save_report
 from langgraph_ctxgc.replay.results import Replay, Run
 from langgraph_ctxgc.replay.score import Score
 
-__all__ = ["Replay", "Run", "Score", "replay"]
+__all__ = ["Replay", "Run", "Score", "replay", "save_report"]

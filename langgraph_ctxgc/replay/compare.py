@@ -1,6 +1,7 @@
 """Replay conversations under every policy and budget."""
 
 import math
+import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -9,7 +10,9 @@ from typing import Any
 
 from langgraph_ctxgc.context_gc import ContextGC
 from langgraph_ctxgc.core.heap import Heap
+from langgraph_ctxgc.core.objects import owner_of
 from langgraph_ctxgc.errors import BudgetError, InputError, SettingsError
+from langgraph_ctxgc.guards.survey import survey
 from langgraph_ctxgc.logs.conversation import Conversation
 from langgraph_ctxgc.providers.catalog import GENERIC, Cache, Provider, provider_named
 from langgraph_ctxgc.replay.collected import Collected
@@ -19,6 +22,8 @@ from langgraph_ctxgc.replay.score import DEFAULT_PRICE
 from langgraph_ctxgc.replay.sources import Source, conversations_of
 from langgraph_ctxgc.replay.trial import COLLECTOR, Trial
 from langgraph_ctxgc.report.model import Event, Report
+from langgraph_ctxgc.runtime.collector import Options
+from langgraph_ctxgc.runtime.guarding import guarding_of
 from langgraph_ctxgc.settings import require_count, require_type
 
 _DEFAULT_BUDGET = 32_000
@@ -46,11 +51,11 @@ def replay(
     require_type("gc", gc, ContextGC, optional=True)
     gc = gc or ContextGC()
     budgets = _budgets(gc._host.collector.options.budget or _DEFAULT_BUDGET if budget is None else budget)
-    provider = provider_for(gc, cache)
+    provider = provider_for(gc._host.collector.options, cache)
     require_price(price)
     runs = []
     for conversation in conversations_of(sources, progress=progress):
-        recording = Recording(conversation)
+        recording = Recording.of(conversation)
         guards = _guards(recording, gc)
         for each in budgets:
             try:
@@ -67,8 +72,7 @@ def replay(
     return Replay(tuple(runs), provider.cache, price)
 
 
-def provider_for(gc: ContextGC, cache: Cache | str | None) -> Provider:
-    options = gc._host.collector.options
+def provider_for(options: Options, cache: Cache | str | None) -> Provider:
     provider = options.provider or GENERIC
     if cache is None or isinstance(cache, Cache):
         return replace(provider, cache=cache or options.cache or provider.cache)
@@ -91,7 +95,7 @@ def _budgets(given: Any) -> list[int]:
 
 def _report(conversation: Conversation, gc: ContextGC, budget: int, provider: Provider, price: float) -> Report:
     """Replays again, so that a folder's worth of prompts need not be kept."""
-    recording = Recording(conversation)
+    recording = Recording.of(conversation)
     trial, guards = Trial(recording, budget, provider.cache, price), list(_guards(recording, gc))
     collector = Collected(gc, budget, provider)
     return trial.report(collector, _heap(recording, gc), title=conversation.name, basis=_BASIS, guards=guards)
@@ -105,4 +109,9 @@ def _heap(recording: Recording, gc: ContextGC) -> Heap:
 
 
 def _guards(recording: Recording, gc: ContextGC) -> tuple[Event, ...]:
-    return ()
+    heap, numbers = _heap(recording, gc), {call.position: number for number, call in enumerate(recording.calls)}
+    made_at = {item.address: numbers.get(item.start, 0) for item in heap.objects}
+    return tuple(
+        Event(made_at[owner_of(call.address)], f"{objection.guard} guard", objection.reason)
+        for call, objection in survey(heap.objects, guarding_of(gc._host.collector).max_steps or sys.maxsize)
+    )

@@ -1,10 +1,10 @@
 """A conversation as the series of model calls that it took."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import islice
-from typing import Literal
+from itertools import accumulate, islice
+from typing import Literal, Self
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage
 
@@ -36,41 +36,39 @@ class ModelCall:
 class Recording:
     """What all policies and budgets share, worked out once."""
 
-    def __init__(self, conversation: Conversation) -> None:
-        self.sizes = Sizes()
-        self.messages: list[BaseMessage] = []
-        self.calls: list[ModelCall] = []
-        self._texts: list[str] = []
-        self._tokens = 0
+    def __init__(self, messages: Sequence[BaseMessage], moments: Iterable[tuple[int, float]]) -> None:
+        """Each moment is a model call: how many of the messages it had before it, and its time."""
+        self.messages, self.sizes = list(messages), Sizes()
+        self._texts = [self.sizes.of(message).readable for message in messages]
+        tokens = [0, *accumulate(self.sizes.of(message).tokens for message in messages)]
+        self.calls = [ModelCall(position, time, tokens[position], self._needs(position)) for position, time in moments]
+
+    @classmethod
+    def of(cls, conversation: Conversation) -> Self:
+        messages: list[BaseMessage] = []
+        moments = []
         now = next((time for time in conversation.times if time is not None), _UNTIMED_START)
         for message, time in zip(conversation.messages, conversation.times, strict=True):
             if isinstance(message, AIMessage):
-                if not self.messages or isinstance(self.messages[-1], AIMessage | SystemMessage):
+                if not messages or isinstance(messages[-1], AIMessage | SystemMessage):
                     # The log left out what prompted this reply, and no request is valid without it.
-                    self._append(HumanMessage("Continue.", id=f"{message.id}-prompt"))
+                    messages.append(HumanMessage("Continue.", id=f"{message.id}-prompt"))
                 now = now + _UNTIMED_GAP if time is None else max(now, time)
-                self.calls.append(ModelCall(len(self.messages), now, self._tokens, self._needs(message)))
-            self._append(message)
+                moments.append((len(messages), now))
+            messages.append(message)
+        return cls(messages, moments)
 
-    def _append(self, message: BaseMessage) -> None:
-        measured = self.sizes.of(message)
-        self.messages.append(message)
-        self._texts.append(measured.readable)
-        self._tokens += measured.tokens
-
-    def _needs(self, reply: AIMessage) -> dict[Need, Mapping[str, int]]:
-        arguments = arguments_of(reply)
+    def _needs(self, position: int) -> dict[Need, Mapping[str, int]]:
+        arguments = arguments_of(self.messages[position]) if position < len(self.messages) else ""
         words = (word.strip("./-") for word in _WORD.findall(arguments))
-        lines = (line.strip() for line in arguments.splitlines())
-        return {
-            "name": self._sources(word for word in words if len(word) >= _SHORTEST_NAME and _NAME_MARK.search(word)),
-            "line": self._sources(line for line in lines if len(line) >= _SHORTEST_LINE),
-        }
+        names = (word for word in words if len(word) >= _SHORTEST_NAME and _NAME_MARK.search(word))
+        lines = (line for line in map(str.strip, arguments.splitlines()) if len(line) >= _SHORTEST_LINE)
+        return {"name": self._sources(names, position), "line": self._sources(lines, position)}
 
-    def _sources(self, strings: Iterable[str]) -> dict[str, int]:
+    def _sources(self, strings: Iterable[str], position: int) -> dict[str, int]:
         sought = list(islice(dict.fromkeys(strings), _MOST_SOUGHT))
         found: dict[str, int] = {}
-        position, reach = len(self._texts), _FURTHEST_BACK
+        reach = _FURTHEST_BACK
         while sought and position and reach > 0:
             position -= 1
             text = self._texts[position][-reach:]

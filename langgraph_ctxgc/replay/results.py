@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import textwrap
+from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING, Any
@@ -83,18 +84,27 @@ class Replay:
 
     def __str__(self) -> str:
         tables = [f"Budget {budget:,}\n{aligned(_rows(scores))}" for budget, scores in self.totals.items()]
-        return "\n\n".join([textwrap.fill(self._basis(), 100), *tables, textwrap.fill(KEY, 100)])
+        return "\n\n".join([textwrap.fill(self._basis(), 100), *tables, self._guards(), textwrap.fill(KEY, 100)])
 
     def _repr_html_(self) -> str:
-        tables = []
+        tables: list[str] = []
         for budget, scores in self.totals.items():
             head, *rows = _rows(scores)
             caption = f"{'' if tables else self._basis()} Budget {budget:,}."
             tables.append(html_table(caption.strip(), [dict(zip(head, row, strict=True)) for row in rows]))
-        return f"{''.join(tables)}<p><small>{KEY}</small></p>"
+        return f"{''.join(tables)}<p>{self._guards()}</p><p><small>{KEY}</small></p>"
+
+    def _guards(self) -> str:
+        fired = Counter(guard.kind for run in self._conversations for guard in run.guards)
+        listed = ", ".join(f"{kind} {counted(count, 'time')}" for kind, count in sorted(fired.items()))
+        return f"Would have fired: {listed}." if fired else "No guard would have fired."
+
+    @property
+    def _conversations(self) -> list[Run]:
+        return [run for run in self.runs if run.budget == self.runs[0].budget]
 
     def _basis(self) -> str:
-        runs = [run for run in self.runs if run.budget == self.runs[0].budget]
+        runs = self._conversations
         return (
             f"Replayed {counted(len(runs), 'conversation')} ({', '.join(sorted({run.format for run in runs}))}), "
             f"{counted(sum(run.scores[NONE].calls for run in runs), 'model call')}. {pricing(self.cache, self.price)}"

@@ -13,7 +13,8 @@ DEFAULT_PRICE = 3.0
 
 # Looking something up again is priced as one more model call: it reads the prompt from the cache, writes a short
 # tool call at five times the input price, and gets the text back, or the part of it that matters.
-_LOOKUP_OUTPUT = 40 * 5
+_OUTPUT = 5
+_LOOKUP_OUTPUT = 40 * _OUTPUT
 _LOOKUP_LARGEST = 2_000
 
 
@@ -72,7 +73,7 @@ def play(recording: Recording, policy: Policy, *, budget: int, cache: Cache, pri
     for number, call in enumerate(recording.calls):
         prompt, fed = policy.prompt(recording.messages[fed : call.position], call.time), call.position
         usage = simulated.send(prompt, call.time)
-        bill = usage.priced(cache)
+        bill = usage.priced(cache) + _helper_tokens(prompt)
         missed = _misses(recording, number, call, prompt)
         if not usage.extends:
             looked_up.clear()
@@ -99,6 +100,11 @@ def play(recording: Recording, policy: Policy, *, budget: int, cache: Cache, pri
             )
         )
     return Played(tuple(scores), tuple(misses))
+
+
+def _helper_tokens(prompt: Prompt) -> int:
+    usages = (event.detail for event in prompt.events if event.kind == "helper")
+    return sum(usage["input_tokens"] + _OUTPUT * usage["output_tokens"] for usage in usages)
 
 
 def _misses(recording: Recording, number: int, call: ModelCall, prompt: Prompt) -> list[Miss]:

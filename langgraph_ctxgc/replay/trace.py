@@ -27,17 +27,23 @@ class Trace:
         self.commits: list[Commit] = []
         self._arrivals: list[int] = []  # for each message, the first call that could see it
         self._changes: defaultdict[str, dict[int, Change]] = defaultdict(dict)
+        self._undoable: list[dict[str, Fate]] = []  # for each commit that stands, the fates before it
         self._previous: list[BaseMessage] = []
 
     def prompt(self, new: Sequence[BaseMessage], time: float) -> Prompt:
         prompt, call = self._policy.prompt(new, time), len(self.layers)
         self._arrivals += [call] * len(new)
         for event in prompt.events:
+            if event.kind == "commit":
+                self._undoable.append({owner: self._latest(owner) for owner in map(owner_of, event.addresses)})
+            elif event.kind == "rollback" and self._undoable:
+                for owner, fate in self._undoable.pop().items():
+                    self._changes[owner][call] = Change(call, fate, "the commit was undone")
             for address, fate, reason in _changes_in(event):
                 self._changes[owner_of(address)][call] = Change(call, fate, reason)
             if event.kind == "commit":
                 before, after = self._parts([*self._previous, *new]), self._parts(prompt.messages)
-                self.commits.append(Commit(call, _reason(event), before, after))
+                self.commits.append(Commit(call, reason_of(event), before, after))
         layers = [event.detail["layers"] for event in prompt.events if event.kind == "call"][-1]
         self.layers.append(cast(tuple[int, int, int, int], tuple(layers[f"L{n}"] for n in range(4))))
         self._previous = prompt.messages
@@ -50,6 +56,9 @@ class Trace:
                 changes = {call: Change(call, "shown"), **self._changes[item.address]}
                 text = "\n\n".join(map(text_with_calls, messages))
                 yield Item(item.address, label_of(item), self._sizes.total(messages), text, tuple(changes.values()))
+
+    def _latest(self, address: str) -> Fate:
+        return next((change.fate for change in reversed(self._changes[address].values())), "shown")
 
     def _parts(self, messages: Sequence[BaseMessage]) -> tuple[Part, ...]:
         return tuple(Part(role_of(m), text_with_calls(m), self._sizes.of(m).tokens) for m in messages)
@@ -81,7 +90,7 @@ def _changes_in(event: Event) -> list[tuple[str, Fate, str]]:
     return []
 
 
-def _reason(commit: Event) -> str:
+def reason_of(commit: Event) -> str:
     kinds = [kind for kind, _ in commit.detail["edits"]]
     tally = ", ".join(f"{kinds.count(kind)} {fate}" for kind, fate in _FATES.items() if kind in kinds)
     emergency = "; something in active use had to be cut" if commit.detail["emergency"] else ""

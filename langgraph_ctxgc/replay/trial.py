@@ -25,7 +25,7 @@ class Trial:
     price: float
 
     def play(self, collector: Policy) -> dict[str, Played]:
-        policies = {
+        policies: dict[str, Policy] = {
             NONE: NoCollection(),
             "sliding window": SlidingWindow(self.budget, self.recording.sizes),
             "bulk masking": BulkMasking(self.budget, self.recording.sizes),

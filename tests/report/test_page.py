@@ -1,5 +1,7 @@
+from langgraph_ctxgc.replay import replay
 from langgraph_ctxgc.report.model import Call, Change, Commit, Event, Item, Line, Part, Report
 from langgraph_ctxgc.report.page import render_html
+from tests.support.recordings import module_text, reading_session, step
 
 MARKUP = '</script><!--<script><img src=x onerror="document.title=1"> $data ${style} &amp;'
 
@@ -84,3 +86,16 @@ def test_a_single_call_without_commits_fits_a_phone(opened):
     page.set_viewport_size({"width": 380, "height": 700})
     assert "No commit was needed." in page.inner_text("#commits")
     assert page.locator("html").evaluate("element => element.scrollWidth") == 380
+
+
+def test_the_report_of_a_replay_shows_the_commits_and_each_fate(opened, tmp_path):
+    giant = step(99, "read_file", {"path": "giant.py"}, module_text(99, 900))
+    run = replay(reading_session(40, then=giant), budget=8_000).runs[0]
+    run.save_report(tmp_path / "saved.html")
+    page = opened((tmp_path / "saved.html").read_text(encoding="utf-8"))
+    assert page.locator("#commits button").count() == run.scores["collector"].cache_breaks > 1
+    assert f"{run.scores['collector'].tokens:,}" in page.inner_text("#policies tr:last-child")
+    for wanted, fate in [("module_0.py", "folded"), ("giant.py", "trimmed"), ("Review every", "shown")]:
+        page.fill("#search", wanted)
+        page.click("#items button")
+        assert fate in page.inner_text("#item .legend > :last-child")

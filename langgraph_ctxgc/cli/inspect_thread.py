@@ -1,0 +1,121 @@
+"""The actions of `ctxgc inspect` on one thread."""
+
+import argparse
+import time
+
+from langchain_core.messages import messages_to_dict
+
+from langgraph_ctxgc.cli.inspect_facts import say_facts
+from langgraph_ctxgc.cli.stores import Opened
+from langgraph_ctxgc.cli.terminal import moment, say, say_json, say_table
+from langgraph_ctxgc.core.ledgers.pins import with_agent_pins
+from langgraph_ctxgc.core.view import OUR_ID
+from langgraph_ctxgc.errors import InputError
+from langgraph_ctxgc.facts.fact import Scope
+from langgraph_ctxgc.facts.table import FactTable
+from langgraph_ctxgc.replay import save_report
+from langgraph_ctxgc.replay.trace import label_of, reason_of, role_of, text_with_calls
+from langgraph_ctxgc.runtime.fate import explain
+from langgraph_ctxgc.runtime.pins import PINS_DIRECTIVE
+from langgraph_ctxgc.thread import Thread
+
+_RULE = "Pinned rule: "
+
+
+def run(database: Opened, args: argparse.Namespace) -> None:
+    if args.thread not in database.store.threads():
+        raise InputError(f"There is no thread {args.thread!r}. Run `ctxgc inspect DB` to list them.")
+    thread = database.gc.thread(args.thread)
+    if args.within is not None:
+        thread = thread.within(args.within)
+    match args.action:
+        case "show":
+            _show(thread, database)
+        case "steps":
+            _steps(thread)
+        case "prompt":
+            _prompt(thread, args.call, as_json=args.json)
+        case "why":
+            _why(thread, args.message)
+        case "recall":
+            say(thread.recall(args.address, query=args.query, lines=args.lines))
+        case "report":
+            save_report(thread, args.file, cache=args.cache, price=args.price)
+            say(f"Wrote {args.file}.")
+        case "rollback":
+            say(f"Commit {thread.rollback().detail['number']} will be undone at the thread's next model call.")
+
+
+def _show(thread: Thread, database: Opened) -> None:
+    calls, commits = [], []
+    for event in thread.events("call", "commit"):
+        if event.kind == "call":
+            calls.append(event)
+        else:
+            sizes = f"{event.tokens_before:,} -> {event.tokens_after:,}"
+            commits.append((event.detail["number"], len(calls) + 1, moment(event.time), sizes, reason_of(event)))
+    say(f"Thread {thread.id}: {len(calls):,} model calls")
+    if calls:
+        layers = ", ".join(f"{layer} {tokens:,}" for layer, tokens in calls[-1].detail["layers"].items())
+        say(f"Latest prompt: {calls[-1].tokens_after:,} of {calls[-1].detail['budget']:,} tokens ({layers})")
+    if others := [namespace for namespace in thread.namespaces() if namespace]:
+        say(f"Sub-agent runs, for --within: {', '.join(others)}")
+    say("\nPins")
+    say_table(("set by", "name", "text"), _pins(thread) if calls else [], left=3)
+    say("\nOpen failures")
+    failures = [(f.address, f.attempts, f.call, f.cause) for f in thread.failures()]
+    say_table(("address", "attempts", "call", "cause"), failures, left=4)
+    say("\nMilestone")
+    parts = vars(milestone) if (milestone := thread.milestone()) else {}
+    say_table(("part", "item"), [(part, item) for part, items in parts.items() for item in items], left=2)
+    say("\nFacts of this thread")
+    say_facts(FactTable(database.store.database, time.time).all(Scope(thread_id=thread.id)))
+    say("\nCommits")
+    say_table(("commit", "call", "time", "tokens", "reason"), commits, left=5)
+
+
+def _pins(thread: Thread) -> list[tuple[str, ...]]:
+    """The constructor's are stored only as part of the prompts."""
+    ours = (message.text for message in thread.request() if str(message.id).startswith(OUR_ID))
+    rules = [line.removeprefix(_RULE) for text in ours for line in text.splitlines() if line.startswith(_RULE)]
+    named = thread._store.directives.of(thread.id).get(PINS_DIRECTIVE, {})
+    noted = with_agent_pins({}, (exchange for item in thread._archived().objects for exchange in item.exchanges))
+    return [
+        *(("ContextGC", "", rule) for rule in rules),
+        *(("application", name, text) for name, text in named.items() if text),
+        *(("agent", slot.partition(":")[2], text) for slot, text in noted.items()),
+    ]
+
+
+def _steps(thread: Thread) -> None:
+    thread = thread.within(thread._site().namespace)
+    heap, sent = thread._archived(), thread.request()
+    ids, events = {message.id for message in sent}, thread.events("trim", "commit", "rollback", "restore")
+    rows = []
+    for item in heap.objects:
+        first = heap.history[item.start]
+        found = explain(item.address, events, in_request=first.id in ids if first.id else first in sent)
+        rows.append((item.address, found.fate, label_of(item)))
+    say_table(("address", "fate", "step"), rows, left=3)
+
+
+def _prompt(thread: Thread, call: int | None, *, as_json: bool) -> None:
+    count = len(thread.events("call"))
+    if call is not None and not 1 <= call <= count:
+        raise InputError(f"There is no call {call}. Thread {thread.id!r} has calls 1 to {count}.")
+    messages = thread.request(-1 if call is None else call - 1)
+    if as_json:
+        say_json(messages_to_dict(messages))
+    else:
+        say("\n\n".join(f"--- {role_of(m)} {m.id or ''}".rstrip() + f"\n{text_with_calls(m)}" for m in messages))
+
+
+def _why(thread: Thread, message: str) -> None:
+    found = thread.explain(message)
+    reason = found.reason or {
+        "shown": "nothing has changed it",
+        "absent": "not by the collector; it is newer than the latest prompt, was deleted, or is on another fork",
+    }.get(found.fate, "")
+    say(f"{found.address or message} is {found.fate}: {reason}")
+    if found.events:
+        say_table(("time", "event", "reason"), [(moment(e.time), e.kind, e.reason) for e in found.events], left=3)
