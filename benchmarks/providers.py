@@ -1,6 +1,6 @@
 """Recorded runs through the real LangChain clients, against mock providers that enforce the documented rules.
 
-python -m benchmarks.providers CORPUS [--budget N] [--only SERVER ...]
+python -m benchmarks.providers CORPUS [--budget N] [--every N] [--calls N] [--only SERVER ...]
 
 The mocks play the recorded replies and add signed reasoning to each. A run ends at its first refused request.
 The same runs go through `trim_messages` at the same budget, to show that the mocks do refuse.
@@ -24,7 +24,7 @@ from tests.support.mock_providers import SERVERS
 PINS = ["Never push to main."]
 
 
-def script_and_inputs(path: Path) -> tuple[list[BaseMessage], list[list[BaseMessage]]]:
+def script_and_inputs(path: Path, calls: int | None) -> tuple[list[BaseMessage], list[list[BaseMessage]]]:
     """The replies, and what came ahead of each."""
     replies: list[BaseMessage] = []
     inputs: list[list[BaseMessage]] = [[]]
@@ -34,7 +34,7 @@ def script_and_inputs(path: Path) -> tuple[list[BaseMessage], list[list[BaseMess
             inputs.append([])
         else:
             inputs[-1].append(message)
-    return replies, inputs[:-1]
+    return replies[:calls], inputs[:-1][:calls]
 
 
 def play(server: Any, names: set[str], inputs: Sequence[list[BaseMessage]], budget: int, *, collect: bool) -> None:
@@ -58,10 +58,10 @@ def play(server: Any, names: set[str], inputs: Sequence[list[BaseMessage]], budg
     builder.compile().invoke({"messages": []}, {"recursion_limit": 2 * len(inputs) + 2})
 
 
-def measure(kind: Any, paths: Sequence[Path], budget: int, *, collect: bool) -> Counter[str]:
+def measure(kind: Any, paths: Sequence[Path], budget: int, calls: int | None, *, collect: bool) -> Counter[str]:
     totals: Counter[str] = Counter()
     for path in paths:
-        replies, inputs = script_and_inputs(path)
+        replies, inputs = script_and_inputs(path, calls)
         names = {call["name"] for reply in replies for call in getattr(reply, "tool_calls", ())}
         # As with a real model, the window is a little larger than the budget.
         with kind(replies, window=budget * 5 // 4) as server:
@@ -83,15 +83,17 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("corpus", type=Path)
     parser.add_argument("--budget", type=int, default=16_000)
+    parser.add_argument("--every", type=int, default=1, help="take every Nth run")
+    parser.add_argument("--calls", type=int, help="end each run after this many calls")
     parser.add_argument("--only", nargs="+", choices=[kind.__name__ for kind in SERVERS])
     arguments = parser.parse_args()
-    paths = sorted(arguments.corpus.glob("runs/*.json.gz"))
+    paths = sorted(arguments.corpus.glob("runs/*.json.gz"))[:: arguments.every]
     warnings.simplefilter("ignore")
     print(f"{len(paths)} runs at a budget of {arguments.budget}")
     for kind in SERVERS:
         if not arguments.only or kind.__name__ in arguments.only:
             for name, collect in (("ctxgc", True), ("trim_messages", False)):
-                totals = measure(kind, paths, arguments.budget, collect=collect)
+                totals = measure(kind, paths, arguments.budget, arguments.calls, collect=collect)
                 print(f"{kind.__name__:16} {name:14} {dict(sorted(totals.items()))}", flush=True)
 
 
