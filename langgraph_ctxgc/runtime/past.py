@@ -3,12 +3,12 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
 
 from langgraph_ctxgc.core.heap import SHORT_ADDRESS, Heap
 from langgraph_ctxgc.core.objects import owner_of
+from langgraph_ctxgc.errors import StoreError
 from langgraph_ctxgc.runtime.call import Site
 from langgraph_ctxgc.runtime.sessions import without_foreign
 from langgraph_ctxgc.store.archive import Shelf
@@ -39,17 +39,22 @@ class Past:
     """Reads one thread and one namespace. Objects are labelled once, so that a look-up loads only a few."""
 
     def __init__(self, store: Store, site: Site) -> None:
-        self._store, self._site = store, site
+        self._store, self._site, self._shelf = store, site, shelf_of(store, site)
 
     @classmethod
     def at(cls, site: Site) -> "Past | None":
-        return cls(site.store, site) if site.store and site.thread_id is not None else None
+        """None without a thread, and in an outage: what the history still holds can be recalled all the same."""
+        try:
+            return cls(site.store, site) if site.store and site.thread_id is not None else None
+        except StoreError:
+            return None
 
     def holding(self, address: str) -> Heap:
         """A heap with the object or range at `address`, if the archive has it."""
         ends = [owner_of(end) for end in address.split("..", 1)]
         digits = LONG_ADDRESS if len(ends[0]) > LONG_ADDRESS else SHORT_ADDRESS
-        labels = [span.label[0] + span.label[-digits:] for span in self._spans]
+        spans = self._spans()
+        labels = [span.label[0] + span.label[-digits:] for span in spans]
         found = [place for place, label in enumerate(labels) if label in ends]
         if {labels[place] for place in found} != set(ends):
             # An object that repeats another has an address of its own, which only a heap with both can tell.
@@ -57,22 +62,17 @@ class Past:
             found = [place for place, label in enumerate(labels) if label in ends or label in repeated]
         if len(ends) > 1 and found:
             found = list(range(found[0], found[-1] + 1))
-        return self._heap((self._spans[place] for place in found), digits)
+        return self._heap((spans[place] for place in found), digits)
 
     def matching(self, query: str, digits: int) -> Heap:
         hashes = set(self._store.archive.matches(self._shelf, query, _MOST_MATCHES))
-        spans = {span.label: span for span in self._spans if not hashes.isdisjoint(span.hashes)}
+        spans = {span.label: span for span in self._spans() if not hashes.isdisjoint(span.hashes)}
         return self._heap(spans.values(), digits)
 
     def history(self) -> list[BaseMessage]:
         """All of it, in an order that a heap can address."""
-        return self._messages(self._spans)
+        return self._messages(self._spans())
 
-    @cached_property
-    def _shelf(self) -> Shelf:
-        return shelf_of(self._store, self._site)
-
-    @cached_property
     def _spans(self) -> list[_Span]:
         rows = self._store.archive.labels(self._shelf)
         done = next((place for place, (_, _, label) in enumerate(rows) if label is None), len(rows))

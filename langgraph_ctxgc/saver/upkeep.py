@@ -26,6 +26,9 @@ class Upkeep:
         with self._backend.atomic(thread_id):
             self._backend.call("delete_thread", thread_id)
             self._store.database.delete_thread(thread_id)
+        from langgraph_ctxgc.facts.vectors import purge_thread
+
+        purge_thread(self._store.database, thread_id)
 
     def prune(self, thread_ids: Sequence[str], strategy: str) -> None:
         if strategy not in ("keep_latest", "delete"):
