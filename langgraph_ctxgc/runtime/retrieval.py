@@ -15,7 +15,7 @@ from langgraph_ctxgc.runtime.library import Library, Reach
 
 _SLOT = "fact "
 _WITHDRAWN = "This stored fact no longer holds: "
-_FOR_A_REQUEST, _FOR_A_STEP = 5, 3
+_FOR_A_REQUEST, _FOR_A_STEP, _FOR_ITS_FILES = 5, 3, 10
 _MOST_NAMES = 60
 _STEPS_AFTER_A_COMMIT = 5
 _SHOWN_CHARS = 800
@@ -81,7 +81,7 @@ def _mounted(reach: Reach, scopes: Sequence[Scope], item: HeapObject) -> list[Fa
     symbols = [*words, *(part for part in parts if "_" in part or not part.islower())]
     if not files and not symbols:
         return []
-    return reach.engine.about(scopes, files=_first(files), symbols=_first(symbols))
+    return reach.engine.about(scopes, files=_first(files), symbols=_first(symbols))[:_FOR_ITS_FILES]
 
 
 def _first(names: Sequence[str]) -> list[str]:

@@ -90,7 +90,7 @@ def test_relevance_holds_for_an_embedder_that_finds_everything_alike(open_shelf)
     fact = shelf.add("The car needs petrol.")
     shelf.search("car")
     assert shelf.relevant("automobile") == [fact.fact]
-    assert shelf.relevant("bake some bread") == shelf.relevant("automobile", known=[fact.id]) == []
+    assert shelf.relevant("bake some bread") == shelf.relevant("automobile", by_meaning=False) == []
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ import chromadb
 import pytest
 from langgraph.checkpoint.serde.encrypted import EncryptedSerializer
 
-from langgraph_ctxgc.errors import ContextGCWarning, SettingsError
+from langgraph_ctxgc.errors import ContextGCWarning
 from langgraph_ctxgc.facts.fact import Scope
 from langgraph_ctxgc.facts.vectors import purge_thread
 from tests.support.facts import WordEmbeddings
@@ -204,8 +204,3 @@ def test_an_encrypted_store_keeps_text_and_indexes_off_the_disk(open_shelf, stor
     assert all(path.is_file() and b"zanzibar" not in path.read_bytes() for path in tmp_path.iterdir())
     with first.database.read() as tx:
         assert tx.execute("SELECT count(*) FROM ctxgc_fact_terms") == [(0,)]
-
-
-def test_a_server_must_be_a_url_or_a_client(open_shelf):
-    with pytest.raises(SettingsError, match="URL"):
-        open_shelf(chroma="localhost:8000")

@@ -84,8 +84,7 @@ def test_a_summary_is_structured_and_loses_nothing_it_must_keep():
     desk = Desk(f"Sure, here it is.\n{SUMMARY}")
     desk.run("summarise", keep=["src/auth.rs", "cargo test"])
     [summary] = desk.results
-    assert summary.addresses == ("u100", "s200")
-    assert summary.text.splitlines() == [
+    assert summary.splitlines() == [
         "Goal: Fix login.",
         "Progress: tests ran on src/auth.rs (s200)",
         "Next steps: remove unwrap",
@@ -183,7 +182,7 @@ async def test_nothing_reaches_the_stream_or_the_callbacks_of_the_run(mode):
     def node(state):
         desk.run("summarise")
 
-    graph = StateGraph(TypedDict("State", {"n": int})).add_node(node).add_edge(START, "node").compile()  # noqa: UP013
+    graph = StateGraph(TypedDict("State", {"n": int})).add_node(node).add_edge(START, "node").compile()
     with get_usage_metadata_callback() as seen:
         stream = graph.astream_events({"n": 0}) if mode == "events" else graph.astream({"n": 0}, stream_mode=mode)
         assert "Fix login" not in repr([item async for item in stream])

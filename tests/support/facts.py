@@ -44,7 +44,11 @@ class Shelf:
         self.scopes = [Scope()]
         self.embeddings = embeddings or WordEmbeddings()
         self.engine = FactEngine(database, clock=lambda: self.now, embeddings=self.embeddings, chroma=chroma)
-        self.facts = Facts(lambda: self.engine, lambda: self.scopes)
+        self.facts = Facts(self._asked, lambda: self.scopes)
+
+    def _asked(self):
+        self.engine.search_by_meaning()
+        return self.engine
 
     def add(self, *texts, **options):
         return [self.facts.add(text, **{"source": "test", **options}) for text in texts][-1]
