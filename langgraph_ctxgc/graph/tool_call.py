@@ -23,7 +23,7 @@ from langgraph_ctxgc.guards.duplicates import REPEAT_TOOL
 from langgraph_ctxgc.guards.effects import offering
 from langgraph_ctxgc.guards.gate import Admission, Call, Gate
 from langgraph_ctxgc.runtime.call import Site
-from langgraph_ctxgc.runtime.guarding import guarding_of, open_doubts
+from langgraph_ctxgc.runtime.guarding import counted_calls, guarding_of, open_doubts
 from langgraph_ctxgc.store.audit import Event, Scope
 
 T = TypeVar("T")
@@ -58,7 +58,10 @@ class Step:
         # Without a thread, the first message's id tells one conversation's idempotency keys from another's.
         scope = site.scope or Scope(before[0].message_id or before[0].address if before else "")
         exchange = Exchange("", call, Passage(""), None, None, self._host.collector.options.policy.collection.detector)
-        pending = Call(scope, before, self._ahead_of(call), exchange, self._metadata, self._doubts, self._can_repeat)
+        made = counted_calls(self._entries(), before) if gate.enforce else 0
+        pending = Call(
+            scope, before, self._ahead_of(call), made, exchange, self._metadata, self._doubts, self._can_repeat
+        )
         admission = gate.admit(pending)
         if admission.question:
             pending = replace(pending, approved=self._ask(admission.question))
@@ -104,9 +107,12 @@ class Step:
     def _can_repeat(self) -> bool:
         return any(getattr(tool, "name", None) == REPEAT_TOOL for tool in self._tools)
 
-    def _doubts(self) -> list[Doubt]:
+    def _entries(self) -> Any:
         entries = read_channel(self.config, STATE_KEY)
-        entries = entries_in_replies(self._history) if entries is MISSING else entries or {}
+        return entries_in_replies(self._history) if entries is MISSING else entries or {}
+
+    def _doubts(self) -> list[Doubt]:
+        entries = self._entries()
         states = map(load_state, entries.values()) if isinstance(entries, Mapping) else [None]
         damaged = [Doubt("the collector's state is damaged")]
         return [doubt for state in states for doubt in (open_doubts(state) if state else damaged)]

@@ -20,14 +20,13 @@ from langgraph_ctxgc.guards.loops import find_loop
 from langgraph_ctxgc.guards.marks import Objection, mark_approved, mark_warning, refusal
 from langgraph_ctxgc.guards.operations import Intent, Operation, OperationLog, Status
 from langgraph_ctxgc.guards.settings import Guards
-from langgraph_ctxgc.guards.turns import turn_start
 from langgraph_ctxgc.providers.blocks import text_of
 from langgraph_ctxgc.signals.actions import fingerprint
 from langgraph_ctxgc.store.audit import Scope
 
 _WAIT_SECONDS, _POLL_SECONDS = 2.0, 0.05
 _STUB = re.compile(re.escape(MASKED_ARGUMENT) + r"\d+ characters")
-_NO_ANSWER = re.compile(r"time[d ]{0,2}out|deadline|connection (?:reset|closed|lost|aborted)|\b50[24]\b|超时")
+_NO_ANSWER = re.compile(r"time[d ]{0,2}out|deadline|connection ?(?:reset|closed|lost|abort|error)|\b50[24]\b|超时")
 
 
 @dataclass(frozen=True)
@@ -38,6 +37,8 @@ class Call:
     before: Sequence[HeapObject]
     ahead: Sequence[ToolCall]
     """The calls that come before it in its own step."""
+    made: int
+    """How many calls the run had before this step."""
     exchange: Exchange
     metadata: Callable[[str], Mapping[str, Any] | None]
     """The metadata of a tool, by its name."""
@@ -124,11 +125,9 @@ class Gate:
                 self.log.settle(admission.settles)
 
     def _over_limit(self, call: Call) -> Objection | None:
-        if self.max_steps is None:
+        if self.max_steps is None or call.made + len(call.ahead) < self.max_steps:
             return None
-        made = len(call.ahead) + sum(len(item.exchanges) for item in call.before[turn_start(call.before) :])
-        reason = f"This run has reached its limit of {self.max_steps} tool calls."
-        return Objection("limit", reason) if made >= self.max_steps else None
+        return Objection("limit", f"This run has reached its limit of {self.max_steps} tool calls.")
 
     def _loop(self, call: Call) -> Objection | None:
         polls = call.exchange.tool in self.guards.polling

@@ -24,9 +24,9 @@ _ADVICE = "Change something that bears on it, take another approach, or tell the
 def find_loop(objects: Sequence[HeapObject], call: Exchange, repeats: int) -> Objection | None:
     """Why `call` would only go round again after `objects`, if it would."""
     window = list(islice(newest_first(objects), _WINDOW_IN_REPEATS * repeats))
-    recent = [exchange for exchange in window if ran(exchange)]
-    if not any(x.action.key == call.action.key for x in recent) and not any(x.failure for x in recent[:repeats]):
+    if call.action.key not in [x.action.key for x in window] and all(x.succeeded for x in window[:repeats]):
         return None  # the usual case, and cheap to tell
+    recent = [exchange for exchange in window if ran(exchange)]
     streak = failing_alike([x for x in recent if x.tool == call.tool or not x.action.only_looks], call)
     tried = any(exchange.action.key == call.action.key for exchange in streak)
     if not tried:  # what the agent has looked up since may be what makes this one right

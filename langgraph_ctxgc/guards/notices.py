@@ -6,7 +6,7 @@ from langgraph_ctxgc.core.markers import inline, quote
 from langgraph_ctxgc.core.objects import Exchange, HeapObject, owner_of
 from langgraph_ctxgc.core.state import Failure
 from langgraph_ctxgc.guards.loops import find_loop, refusals_without_progress
-from langgraph_ctxgc.guards.marks import Objection, ran, warning_on
+from langgraph_ctxgc.guards.marks import Objection, ran, refused_by, warning_on
 from langgraph_ctxgc.guards.milestones import Reached, redone
 from langgraph_ctxgc.guards.retries import repeated_failure
 from langgraph_ctxgc.guards.settings import Guards
@@ -33,7 +33,7 @@ def reason_to_stop(objects: Sequence[HeapObject], guards: Guards, max_steps: int
     turn = this_turn(objects)
     resume = "Nothing is lost: send another message to go on."
     # The model may still answer after its last allowed call. It is stopped once it asks for more.
-    if max_steps is not None and len(turn) > max_steps:
+    if (max_steps is not None and len(turn) > max_steps) or "limit" in map(refused_by, turn):
         return Objection("limit", f"I stopped at the limit of {max_steps} tool calls for one run (max_steps). {resume}")
     refused = refusals_without_progress(turn)
     if len({owner_of(exchange.address) for exchange in refused}) < guards.refusals:

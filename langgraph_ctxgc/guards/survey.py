@@ -8,7 +8,7 @@ from langgraph_ctxgc.guards.marks import Objection
 from langgraph_ctxgc.guards.milestones import redone
 from langgraph_ctxgc.guards.retries import repeated_failure
 from langgraph_ctxgc.guards.settings import Guards
-from langgraph_ctxgc.guards.turns import turn_start
+from langgraph_ctxgc.guards.turns import calls_made
 
 
 def survey(objects: Sequence[HeapObject], max_steps: int = 500) -> Iterator[tuple[Exchange, Objection]]:
@@ -16,9 +16,8 @@ def survey(objects: Sequence[HeapObject], max_steps: int = 500) -> Iterator[tupl
     before: list[HeapObject] = []
     repeats, made = Guards().repeats, 0
     for item in objects:
-        for call in item.exchanges:
-            made += 1
-            if made == max_steps + 1:
+        for number, call in enumerate(item.exchanges, made + 1):
+            if number == max_steps + 1:
                 yield call, Objection("limit", f"This run has reached its limit of {max_steps} tool calls.")
             elif found := (
                 find_loop(before, call, repeats)
@@ -27,4 +26,4 @@ def survey(objects: Sequence[HeapObject], max_steps: int = 500) -> Iterator[tupl
             ):
                 yield call, found
         before.append(item)
-        made = 0 if turn_start([item]) else made
+        made = calls_made([item], made)

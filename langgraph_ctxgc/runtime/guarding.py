@@ -1,11 +1,12 @@
 """The guards' part in a model call: notices, the latest milestone, and the doubts that are still open."""
 
 import weakref
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
+from langgraph_ctxgc.core.objects import HeapObject
 from langgraph_ctxgc.core.plan import Plan
 from langgraph_ctxgc.core.state import Note, State
 from langgraph_ctxgc.core.view import View
@@ -17,6 +18,7 @@ from langgraph_ctxgc.guards.gate import Gate
 from langgraph_ctxgc.guards.notices import notices
 from langgraph_ctxgc.guards.operations import OperationLog
 from langgraph_ctxgc.guards.settings import Guards
+from langgraph_ctxgc.guards.turns import calls_made
 from langgraph_ctxgc.runtime.call import Extension, Site, Turn
 from langgraph_ctxgc.runtime.collector import Collector
 from langgraph_ctxgc.runtime.milestones import follow_milestones
@@ -24,7 +26,7 @@ from langgraph_ctxgc.settings import require_count, require_type
 from langgraph_ctxgc.store.audit import Event
 from langgraph_ctxgc.store.store import Store
 
-_DOUBTS, _NOTICES = "doubts", "guard notices"
+_CALLS, _DOUBTS, _NOTICES = "calls", "doubts", "guard notices"
 _MOST_NOTICES = 3
 
 
@@ -44,6 +46,7 @@ class Guarding(Extension):
         return Gate(self.guards, log, self.max_steps, self.enforce)
 
     def begin(self, turn: Turn) -> None:
+        self._count_calls(turn)
         self._carry_doubts(turn)
         reached = follow_milestones(turn)
         if reached:
@@ -74,6 +77,14 @@ class Guarding(Extension):
                 logged = self.log(site.store).effects(site.scope)
         return work_done(view, logged, {*self.guards.side_effects, *self.guards.idempotent})
 
+    def _count_calls(self, turn: Turn) -> None:
+        """The history cannot tell, once old messages have been deleted from it."""
+        extras = turn.state.extras
+        if self.enforce and self.max_steps is not None:
+            known = isinstance(extras.get(_CALLS), int) and len(turn.arrivals) < len(turn.heap.objects)
+            made = calls_made(turn.arrivals, extras[_CALLS]) if known else calls_made(turn.heap.objects)
+            turn.state = replace(turn.state, extras={**extras, _CALLS: made})
+
     def _carry_doubts(self, turn: Turn) -> None:
         """A doubt about one request stays open until a check follows it, and keeps its start while it recurs."""
         state = turn.state
@@ -91,6 +102,15 @@ def open_doubts(state: State) -> list[Doubt]:
     carried: Any = state.extras.get(_DOUBTS)
     held = {**dict.fromkeys(state.sent.doubts, state.sent.newest), **(carried if isinstance(carried, Mapping) else {})}
     return [Doubt(reason, since) for reason, since in held.items()]
+
+
+def counted_calls(entries: Any, before: Sequence[HeapObject]) -> int:
+    """The calls of this run, by the stored state of the model call that followed `before`."""
+    for stored in entries.values() if isinstance(entries, Mapping) and before else ():
+        with suppress(KeyError, TypeError, ValueError):
+            if stored["sent"]["newest"] == before[-1].address:
+                return int(stored["extras"][_CALLS])
+    return calls_made(before)
 
 
 def guarding_of(collector: Collector) -> Guarding:

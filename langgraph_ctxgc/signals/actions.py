@@ -5,6 +5,7 @@ import json
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, Literal
 
 from langgraph_ctxgc.signals import shell
@@ -141,9 +142,10 @@ def _leaves(value: object) -> Iterator[str]:
             yield repr(item)
 
 
-def _words(name: str) -> set[str]:
+@lru_cache(maxsize=1_024)
+def _words(name: str) -> frozenset[str]:
     own_name = name.rpartition("__")[2]  # MCP clients put the server's name first
-    return {word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", own_name)} | {_plain(own_name)}
+    return frozenset(map(_plain, [own_name, *re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", own_name)]))
 
 
 def _plain(name: object) -> str:
@@ -155,7 +157,7 @@ def _significant(args: Mapping[str, Any], cosmetic: frozenset[str]) -> dict[str,
     return {name: value for name, value in given.items() if _plain(name) not in cosmetic} or given
 
 
-def _command(words: set[str], named: Mapping[str, Any]) -> str | None:
+def _command(words: frozenset[str], named: Mapping[str, Any]) -> str | None:
     """The shell command line of a call, if it has one."""
     if words & _SHELL:
         candidates = [named.get(name) for name in _COMMANDS] + (list(named.values()) if len(named) == 1 else [])
@@ -190,13 +192,13 @@ def _patched(text: str) -> tuple[str, ...]:
     return tuple(dict.fromkeys(path.strip() for path in _PATCH_TARGET.findall(text)))[:_MAX_PATHS]
 
 
-def _kind(words: set[str], named: Mapping[str, Any], paths: tuple[str, ...]) -> Kind:
+def _kind(words: frozenset[str], named: Mapping[str, Any], paths: tuple[str, ...]) -> Kind:
     if words & _PLAN and not paths and (not words & {"plan", "tracker"} or _is_outline(named)):
         return "plan"
     if paths or words & _FILE_WORDS:
         # An editor with several modes names the mode in an argument.
         mode = next((named[name] for name in ("command", "action", "operation", "mode") if name in named), None)
-        for verbs in (_words(mode[:40]) if isinstance(mode, str) else set(), words):
+        for verbs in (_words(mode[:40]) if isinstance(mode, str) else frozenset(), words):
             if verbs & _SEARCH and not verbs & _EDIT:
                 return "search"
             if verbs & {"list", "directory", "dir"} and not verbs & (_WRITE | _EDIT):

@@ -3,7 +3,8 @@ import itertools
 import pytest
 from langchain_core.tools import tool
 
-from tests.support.agents import assert_valid, breaks, call, text
+from langgraph_ctxgc import Collection, GCSaver
+from tests.support.agents import assert_valid, breaks, call, read_file, reads, text
 from tests.support.guarded import Agent, refused
 
 
@@ -133,6 +134,14 @@ def test_the_step_limit_counts_parallel_calls_and_answers_them_all(way):
     assert "3 tool calls" in busy.answer
     assert refused(busy.run(sh("d"), sh("e"), sh("f"))) == []
     assert busy.answer == "Done."
+
+
+def test_the_step_limit_counts_calls_whose_messages_left_the_state(tmp_path):
+    settings = {"budget": 4_000, "max_steps": 10, "collection": Collection(keep_in_state=2)}
+    reader = Agent([read_file], gc=settings, saver=GCSaver(tmp_path / "a.db"))
+    assert len(reader.run(*reads(30))) < 10
+    assert len(reader.thread.operations()) == 10
+    assert "limit of 10" in reader.answer
 
 
 def test_without_enforcement_a_loop_is_only_pointed_out():

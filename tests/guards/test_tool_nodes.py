@@ -6,7 +6,7 @@ from langchain_core.messages import ToolMessage
 from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, StateGraph
-from langgraph.prebuilt import ToolNode, tools_condition
+from langgraph.prebuilt import ToolNode, create_react_agent, tools_condition
 
 from langgraph_ctxgc import ContextGC, Guards, SettingsError, idempotency_key
 from tests.support.agents import THREAD, Scripted, State, assert_valid, call, say, shell
@@ -77,6 +77,17 @@ def test_the_collector_node_pauses_a_run_that_is_over_its_limit():
     assert "limit of 2 tool calls" in paused["__interrupt__"][0].value["reason"]
     assert_valid(paused["messages"])
     assert graph.invoke(say("Sum up."), THREAD)["messages"][-1].text == "Fine."
+
+
+@pytest.mark.filterwarnings("ignore:create_react_agent")
+def test_the_hook_pauses_a_loop():
+    gc = ContextGC(9_000, agent_tools=[])
+    agent = create_react_agent(
+        Scripted(script=[MAKE] * 9), gc.wrap(ToolNode([BROKEN])), pre_model_hook=gc.pre_model_hook()
+    )
+    paused = agent.invoke(say("Go."))
+    assert refused([m.text for m in paused["messages"] if m.type == "tool"]) == [4, 5, 6]
+    assert "I stopped" in paused["__interrupt__"][0].value["reason"]
 
 
 def test_a_guarded_tool_node_handles_the_same_errors_as_before():
