@@ -164,7 +164,7 @@ def test_rollbacks_go_back_one_commit_at_a_time_as_far_as_the_budget_allows():
 
     roomy = Chat(saver, budget=40_000)
     assert roomy.thread.rollback().detail["number"] == 1
-    assert wire(roomy.turn()) == wire(roomy.state["messages"][:-1])
+    assert without_notes(roomy.turn()) == without_notes(roomy.state["messages"][:-1])
 
 
 def test_a_restored_object_arrives_once_without_breaking_the_cache():
