@@ -84,7 +84,9 @@ def _opens_badly(action: Action, text: str) -> bool:
         return reports or rows[0].endswith(("ERROR:", "Error:")) or (brief and complains)
     if not action.quotes and not brief:
         return False  # the whole output decides
-    return first.level >= Level.VERDICT or (first.level == Level.COMPLAINT and (brief or first.kind == "refusal"))
+    return first.level >= Level.VERDICT or (
+        first.level == Level.COMPLAINT and (brief or first.kind in ("refusal", "slip"))
+    )
 
 
 def _reports_progress(action: Action, text: str) -> bool:
