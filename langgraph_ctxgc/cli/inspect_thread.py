@@ -63,7 +63,7 @@ def _show(thread: Thread, database: Opened) -> None:
     say("\nPins")
     say_table(("set by", "name", "text"), _pins(thread) if calls else [], left=3)
     say("\nOpen failures")
-    failures = [(f.address, f.attempts, f.call, f.cause) for f in thread.failures()]
+    failures = [(f.address, f.attempts, f"{f.tool} {f.call}", f.cause) for f in thread.failures()]
     say_table(("address", "attempts", "call", "cause"), failures, left=4)
     say("\nMilestone")
     parts = vars(milestone) if (milestone := thread.milestone()) else {}

@@ -29,7 +29,7 @@ class ScriptedModel(BaseChatModel):
 
 def _next_reply(prompt: list[BaseMessage]) -> AIMessage:
     in_sight = "\n".join(message.text for message in prompt)
-    last_reply = max((i for i, message in enumerate(prompt) if isinstance(message, AIMessage)), default=0)
+    last_reply = max((i for i, message in enumerate(prompt) if isinstance(message, AIMessage)), default=-1)
     news = prompt[last_reply + 1 :]
     result = next((message for message in news if isinstance(message, ToolMessage)), None)
     request = "\n".join(message.text for message in news) if result is None else ""

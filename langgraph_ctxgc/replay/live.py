@@ -6,11 +6,13 @@ from dataclasses import dataclass
 
 from langchain_core.messages import BaseMessage
 
+from langgraph_ctxgc.context_gc import ContextGC
 from langgraph_ctxgc.core.heap import Heap
 from langgraph_ctxgc.core.objects import owner_of
 from langgraph_ctxgc.errors import InputError
 from langgraph_ctxgc.providers.catalog import Cache
 from langgraph_ctxgc.replay.baselines import Prompt
+from langgraph_ctxgc.replay.collected import tool_tokens
 from langgraph_ctxgc.replay.compare import provider_for, require_price
 from langgraph_ctxgc.replay.recording import Recording
 from langgraph_ctxgc.replay.score import DEFAULT_PRICE
@@ -22,7 +24,7 @@ from langgraph_ctxgc.thread import Thread
 
 _BASIS = (
     "Live: the collector's prompts are those that were sent, and its cost includes any helper model. "
-    "The other policies are replayed. Costs leave out tool schemas."
+    "The other policies are replayed. Costs count the schemas of the collector's default tools, and no others."
 )
 _POINTED_OUT = ("notice", "refusal", "rollback", "restore")
 
@@ -40,9 +42,9 @@ class _Logged:
     """A policy that sends what the audit log holds."""
 
     def __init__(self, thread: Thread, calls: Sequence[_LoggedCall]) -> None:
-        records = thread._calls()
+        records, schemas = thread._calls(), tool_tokens(ContextGC())
         self._prompts = (
-            Prompt(thread._store.audit.request(scope, record.number), events=call.events)
+            Prompt(thread._store.audit.request(scope, record.number), schemas, call.events)
             for call in calls
             for scope, record in [records[call.index]]
         )
