@@ -140,7 +140,7 @@ def _yaml_records(text: str) -> Records:
     line, depth = 1, 0
     try:
         for event in yaml.parse(text, yaml.BaseLoader):
-            line = event.start_mark.line + 1
+            line = event.start_mark.line + 1 if event.start_mark else line
             depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
             if depth > MAX_DEPTH:
                 raise _LineError(line, f"nested more than {MAX_DEPTH} deep. A fact is a flat mapping.")

@@ -123,7 +123,8 @@ class Library:
                 engine.search_by_meaning()
             if self._stand_in and self._stand_in is not engine:
                 self._stand_in.copy_shared_to(engine)
-                self._stand_in.close()
+                # Closing waits for the embedder, and a model call must not.
+                threading.Thread(target=self._stand_in.close, name="ctxgc-close").start()
                 self._stand_in = None
             return engine
 
