@@ -8,7 +8,6 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMe
 
 from langgraph_ctxgc.core.heap import SHORT_ADDRESS, Heap
 from langgraph_ctxgc.core.objects import owner_of
-from langgraph_ctxgc.errors import StoreError
 from langgraph_ctxgc.runtime.call import Site
 from langgraph_ctxgc.runtime.sessions import without_foreign
 from langgraph_ctxgc.store.archive import Shelf
@@ -39,15 +38,12 @@ class Past:
     """Reads one thread and one namespace. Objects are labelled once, so that a look-up loads only a few."""
 
     def __init__(self, store: Store, site: Site) -> None:
-        self._store, self._site, self._shelf = store, site, shelf_of(store, site)
+        self._store, self._site = store, site
+        self._found: Shelf | None = None
 
     @classmethod
     def at(cls, site: Site) -> "Past | None":
-        """None without a thread, and in an outage: what the history still holds can be recalled all the same."""
-        try:
-            return cls(site.store, site) if site.store and site.thread_id is not None else None
-        except StoreError:
-            return None
+        return cls(site.store, site) if site.store and site.thread_id is not None else None
 
     def holding(self, address: str) -> Heap:
         """A heap with the object or range at `address`, if the archive has it."""
@@ -72,6 +68,12 @@ class Past:
     def history(self) -> list[BaseMessage]:
         """All of it, in an order that a heap can address."""
         return self._messages(self._spans())
+
+    @property
+    def _shelf(self) -> Shelf:
+        """Found late, so that what the history still holds is recalled without the store."""
+        self._found = self._found or shelf_of(self._store, self._site)
+        return self._found
 
     def _spans(self) -> list[_Span]:
         rows = self._store.archive.labels(self._shelf)

@@ -7,7 +7,7 @@ from langgraph_ctxgc.core.ledgers.failures import describe, open_failures
 from langgraph_ctxgc.core.markers import quote
 from langgraph_ctxgc.core.recall import page_of, search, select_lines, text_at, texts_of
 from langgraph_ctxgc.core.state import State
-from langgraph_ctxgc.errors import InputError
+from langgraph_ctxgc.errors import InputError, StoreError
 from langgraph_ctxgc.runtime.past import LONG_ADDRESS, Past
 
 FAILURES = "failures"
@@ -23,6 +23,18 @@ class Wanted:
 
 def recall_text(heap: Heap, state: State, wanted: Wanted, past: Past | None = None) -> str:
     """From the history, else from `past`. Raises InputError with words that the agent can act on."""
+    try:
+        return _recall(heap, state, wanted, past)
+    except StoreError as error:
+        if not heap.objects:
+            raise
+        try:
+            return f"{_recall(heap, state, wanted, None)}\n[The archive of older messages could not be searched.]"
+        except InputError:
+            raise InputError("That is not in the history, and the archive cannot be read just now.") from error
+
+
+def _recall(heap: Heap, state: State, wanted: Wanted, past: Past | None) -> str:
     address, query = wanted.address.strip(), wanted.query.strip()
     if not address and not query:
         raise InputError("Give an address, such as s482913.1, or a query to search for.")

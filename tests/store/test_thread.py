@@ -6,7 +6,7 @@ import pytest
 from langchain_core.messages import RemoveMessage
 from langgraph.checkpoint.memory import InMemorySaver
 
-from langgraph_ctxgc import BudgetError, Cache, ContextGC, GCSaver, InputError
+from langgraph_ctxgc import BudgetError, Cache, ContextGC, ContextGCWarning, GCSaver, InputError
 from tests.support.agents import (
     THREAD,
     WAYS_IN,
@@ -105,6 +105,21 @@ def test_the_agent_recalls_what_a_trimmer_deleted(kind):
     agent.update_state(THREAD, {"messages": [RemoveMessage(id=m.id) for m in state["messages"][1:5]]})
 
     assert results(agent.invoke(say("Again."), THREAD))[-1].content == source("src/part0.py")
+
+
+def test_recall_goes_on_with_the_history_while_the_store_is_away(tmp_path):
+    gc = ContextGC(30_000, store=tmp_path / "a.db")
+
+    def outage(_):
+        gc.close()
+        return [call("recall", query="part0_value_7"), call("recall", address="s000000")]
+
+    agent = build("middleware", gc, Scripted(script=[*reads(1), outage]), checkpointer=InMemorySaver())
+    with pytest.warns(ContextGCWarning):
+        *_, searched, missed = results(agent.invoke(say("Go."), THREAD))
+
+    assert "part0_value_7 = " in searched.text and "could not be searched" in searched.text
+    assert "cannot be read just now" in missed.text
 
 
 class Chat:
