@@ -2,7 +2,7 @@ import pytest
 from langchain_core.exceptions import ContextOverflowError
 from langchain_core.messages import AIMessage
 
-from langgraph_ctxgc.providers.overflow import is_overflow, overflow_sizes
+from langgraph_ctxgc.providers.overflow import is_overflow, overflow_sizes, refuses_reasoning
 from langgraph_ctxgc.providers.usage import Usage, usage_of
 
 
@@ -50,3 +50,10 @@ def test_other_failures_are_not_overflows():
     later.__context__ = ContextOverflowError("full")
     assert is_overflow(later.__context__)
     assert not any(map(is_overflow, [limited, later, ValueError("Too many tokens, please wait before trying again.")]))
+
+
+def test_reasoning_that_is_refused_is_told_from_reasoning_that_is_missing():
+    assert refuses_reasoning(ValueError("messages.1.content.0: Invalid `signature` in `thinking` block"))
+    assert refuses_reasoning(ValueError("Corrupted thought signature."))
+    assert not refuses_reasoning(ValueError("Function call is missing a thought_signature."))
+    assert not refuses_reasoning(ValueError("The `reasoning_content` must be passed back to the API."))
