@@ -14,6 +14,7 @@ MAX_DEPTH = 100
 """How deeply lists and objects may nest."""
 
 _DECODER = json.JSONDecoder()
+_OPEN_STRING = "Unterminated string"
 _SPACE = re.compile(r"\s*")
 _PUNCTUATION = re.compile(r"[\s,:]*")
 # Between records: white space, the separator of JSON text sequences, and the marks of files that were joined.
@@ -98,7 +99,7 @@ def parse_records(text: str, file: str) -> list[Node]:
         try:
             value, position = _DECODER.raw_decode(text, position)
         except json.JSONDecodeError as error:
-            if records and text[position] in "{[" and text.find("\n", position) < 0:
+            if records and text[position] in "{[" and text.find("\n", position) < 0 and _ends_early(error):
                 warnings.warn(f"{record.place()}: the last line is cut off and was left out.", ContextGCWarning, 2)
                 break
             raise _syntax_error(record, error) from None
@@ -130,9 +131,13 @@ def _too_deep(record: Node) -> InputError:
     return record.error(f"lists and objects nest deeper than the limit of {MAX_DEPTH}. Flatten or remove this record")
 
 
+def _ends_early(error: json.JSONDecodeError) -> bool:
+    return error.msg.startswith(_OPEN_STRING) or not {"]", "}"} & set(error.doc[error.pos :])
+
+
 def _syntax_error(record: Node, error: json.JSONDecodeError) -> InputError:
     before, after = record.source[: error.pos].rstrip()[-1:], record.source[error.pos : error.pos + 1]
-    if not after or error.msg.startswith("Unterminated string"):
+    if not after or error.msg.startswith(_OPEN_STRING):
         cause = "the file ends in the middle of the JSON"
     elif before == "," and after in "]}":
         cause = "JSON allows no comma before a closing bracket"

@@ -82,7 +82,7 @@ class Replay:
             for policy, score in run.scores.items()
         )
 
-    def __str__(self) -> str:
+    def __repr__(self) -> str:
         tables = [f"Budget {budget:,}\n{aligned(_rows(scores))}" for budget, scores in self.totals.items()]
         return "\n\n".join([textwrap.fill(self._basis(), 100), *tables, self._guards(), textwrap.fill(KEY, 100)])
 

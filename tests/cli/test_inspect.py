@@ -11,6 +11,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 
 from langgraph_ctxgc import ContextGC, GCSaver, Milestone
 from tests.support.agents import THREAD, Scripted, build, call, read_file, reads, say, shell, source, wire
+from tests.support.databases import postgres_location
 
 REFUSAL = "Permission denied: /srv/www \x1b[2J"
 
@@ -121,6 +122,14 @@ def test_a_store_without_checkpoints_can_be_read(ctxgc, tmp_path):
     assert "/srv/www" in ctxgc("inspect", tmp_path / "store.db", "show", "one")[1]
     assert ctxgc("inspect", tmp_path / "store.db", "report", "one", tmp_path / "r.html")[0] == 0
     assert "holds no checkpoints" in ctxgc("inspect", tmp_path / "store.db", "prune", "one")[2]
+
+
+def test_a_postgresql_store_can_be_read(ctxgc):
+    with postgres_location() as url:
+        with GCSaver(url) as saver:
+            run_agent(ContextGC(8_000), saver)
+        assert "/srv/www" in ctxgc("inspect", url, "show", "one")[1]
+        assert ctxgc("inspect", url, "prune", "one")[0] == ctxgc("inspect", url, "verify")[0] == 0
 
 
 def test_facts_are_imported_searched_exported_and_rolled_back(ctxgc, tmp_path):

@@ -50,3 +50,10 @@ def test_an_error_is_one_line_and_cannot_steer_the_terminal(ctxgc, tmp_path):
 def test_no_command_prints_the_help(ctxgc):
     status, out, _ = ctxgc()
     assert status == 0 and "replay" in out
+
+
+def test_the_report_is_on_the_costliest_conversation(ctxgc, log, tmp_path):
+    short = save(tmp_path / "a-short-one.json", reading_session(2))
+    status, _, err = ctxgc("replay", short, log, "--budget", "6k,8k", "--html", tmp_path / "report.html")
+    assert status == 0 and f"{log} at a budget of 6,000" in err
+    assert '"budget":6000' in (tmp_path / "report.html").read_text("utf-8")

@@ -5,6 +5,7 @@ from langchain_core.tools import ToolException
 
 from langgraph_ctxgc.cli import main
 from langgraph_ctxgc.demo.workspace import Workspace
+from tests.support.agents import Scripted
 
 
 def test_trimming_forgets_and_the_collector_does_not(capsys):
@@ -28,3 +29,12 @@ def test_a_real_model_cannot_leave_the_folder(tmp_path):
     (tmp_path / "project").mkdir()
     with pytest.raises(ToolException, match="outside the project"):
         Workspace(tmp_path / "project").write_file("../note.txt", "text")
+
+
+def test_a_named_model_drives_both_runs_and_the_thread_can_be_kept(capsys, monkeypatch, tmp_path):
+    monkeypatch.setattr("langchain.chat_models.init_chat_model", lambda name: Scripted())
+    command = ["demo", "--model", "some:model", "--save", str(tmp_path / "demo.db")]
+    assert main(command) == main(["inspect", command[-1], "show", "demo"]) == 0
+    out = " ".join(capsys.readouterr().out.split())
+    assert "some:model, live" in out and "modules renamed 0 of 23 0 of 23 the" in out and "4 model calls" in out
+    assert main(command) == 1 and "exists" in capsys.readouterr().err

@@ -91,6 +91,13 @@ def test_a_cut_off_last_line_is_a_warning(load):
     assert len(conversation.messages) == 4
 
 
+def test_a_log_may_be_cut_off_anywhere_in_its_last_line(load):
+    whole, last = s.as_lines(s.OPENAI), json.dumps({**s.OPENAI[2], "content": "é\n", "n": -1.5e9, "on": True})
+    for cut in range(1, len(last)):
+        with pytest.warns(ContextGCWarning, match="cut off"):
+            assert len(load(whole + last[:cut])[0].messages) == 5
+
+
 def test_results_follow_their_calls_and_ids_become_unique(load):
     interjection = {"role": "user", "content": "Hurry."}
     log = [reply("a", "b"), result("b", "2"), interjection, result("a", "1"), reply("a"), reply("a"), result("a", "3")]
@@ -142,6 +149,7 @@ def test_attachments_become_a_word(load):
         ("[" * 101 + "]" * 101, "line 1: .* limit of 100"),
         ("\n" + "[" * 1_000_000, "line 2: .* limit of 100"),
         ('[{"role": "user"},\n]', "line 2, .* no comma before a closing bracket"),
+        (s.as_lines(s.OPENAI)[:-2] + ",}", "line 5, .* no comma"),
         ("// exported today\n[]", "line 1, .* no comments"),
         ("9" * 5000, "line 1: a number has thousands of digits"),
     ],

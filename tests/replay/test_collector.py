@@ -46,3 +46,11 @@ def test_it_says_where_guards_would_have_fired():
     assert first.kind == "loop guard" and 3 < first.call < 9
     assert "Would have fired: loop guard" in str(result)
     assert "No guard would have fired" in str(replay(reading_session(2)))
+
+
+def test_your_helper_model_and_your_store_are_not_used(tmp_path):
+    helper = Scripted()
+    with ContextGC(8_000, model=helper, store=tmp_path / "store.db") as gc:
+        assert replay(reading_session(40), gc=gc).runs[0].scores["collector"].cache_breaks
+        assert gc._host.stores.use().threads() == []
+    assert helper.requests == []

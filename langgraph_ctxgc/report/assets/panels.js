@@ -24,7 +24,7 @@ function showTiles() {
   const largest = (size) => count(max(data.calls.map(size)));
   const tiles = [
     ["Cost", dollars(collected), `${Math.round((100 * collected) / (uncollected || 1))}% of ${dollars(uncollected)} uncollected`],
-    ["Largest prompt", largest((call) => sum(call.layers)), `of ${count(data.budget)}, by the collector's count`],
+    ["Largest prompt", largest((call) => sum(call.layers)), `of ${count(data.budget)}, schemas included`],
     ["Uncollected history", largest((call) => call.uncollected), "tokens at its largest"],
     ["Commits", count(data.commits.length), `in ${count(data.calls.length)} model calls`],
   ];
