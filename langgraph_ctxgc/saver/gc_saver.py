@@ -164,7 +164,7 @@ class GCSaver(BaseCheckpointSaver[Any]):
         self._upkeep.delete_for_runs(run_ids)
 
     def copy_thread(self, source_thread_id: str, target_thread_id: str) -> None:
-        """Copy checkpoints, transcript and audit log to a new thread."""
+        """Copy checkpoints, transcript, audit log and facts to a new thread."""
         self._upkeep.copy_thread(str(source_thread_id), str(target_thread_id))
 
     def prune(self, thread_ids: Sequence[str], *, strategy: str = "keep_latest") -> None:

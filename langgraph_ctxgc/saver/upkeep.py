@@ -90,6 +90,8 @@ class Upkeep:
                 self._store.sweep(thread_id)
 
     def copy_thread(self, source: str, target: str) -> None:
+        from langgraph_ctxgc.facts.table import copy_thread as copy_facts
+
         with self._backend.atomic(source, target):
             if not (thread := self._backend.thread(source)):
                 return
@@ -97,6 +99,7 @@ class Upkeep:
             with self._store.database.write() as tx:
                 self._store.copy_thread(source, target)
                 self._checkpoints.transcripts.copy(tx, source, target)
+                copy_facts(self._store.database, source, target, {Place.of(s.config).namespace for s in thread})
             _replay(map(self._without_pointers, thread), self._backend, target)
 
     def export(self, thread_id: str, target: Backend) -> None:
