@@ -22,6 +22,7 @@ import yaml
 from langgraph_ctxgc.facts.embedder import OnnxEmbeddings
 from langgraph_ctxgc.facts.engine import FactEngine
 from langgraph_ctxgc.facts.fact import Fact, Scope
+from langgraph_ctxgc.facts.passages import passages
 from langgraph_ctxgc.store.database import open_database
 
 SCOPES = [Scope("benchmark")]
@@ -37,9 +38,9 @@ class RememberedEmbeddings(OnnxEmbeddings):
         self.known = {}
 
     def embed_documents(self, texts):
-        new = [text for text in texts if text[:4000] not in self.known]
-        self.known.update(zip((text[:4000] for text in new), super().embed_documents(new), strict=True))
-        return [self.known[text[:4000]] for text in texts]
+        new = [text for text in dict.fromkeys(texts) if text not in self.known]
+        self.known.update(zip(new, super().embed_documents(new), strict=True))
+        return [self.known[text] for text in texts]
 
 
 class Haystack:
@@ -49,7 +50,9 @@ class Haystack:
         self.full_text.add(SCOPES[0], [Fact(text, "benchmark", 0) for text in texts])
         self.texts = [fact.fact for fact in self.full_text.table.all(SCOPES[0])]
         self.embeddings = embeddings
-        self.vectors = np.array(embeddings.embed_documents(self.texts))
+        parts = [passages(text) for text in self.texts]
+        self.vectors = np.array(embeddings.embed_documents([passage for own in parts for passage in own]))
+        self.starts = np.cumsum([0, *map(len, parts[:-1])])
         self.hybrid = FactEngine(database, embeddings=embeddings)
         self.hybrid.search_by_meaning()
         self.plain = sqlite3.connect(":memory:")
@@ -57,7 +60,8 @@ class Haystack:
         self.plain.executemany("INSERT INTO plain VALUES (?)", [(text,) for text in self.texts])
 
     def top_ten(self, query):
-        near = [self.texts[i] for i in np.argsort(-self.vectors @ self.embeddings.embed_query(query))[:50]]
+        cosines = np.maximum.reduceat(self.vectors @ self.embeddings.embed_query(query), self.starts)
+        near = [self.texts[i] for i in np.argsort(-cosines)[:50]]
         words = " OR ".join(f'"{word}"' for word in re.findall(r"\w+", query))
         plain = self.plain.execute("SELECT text FROM plain WHERE plain MATCH ? ORDER BY rank LIMIT 50", [words])
         fused = Counter()
@@ -98,15 +102,22 @@ def identifier_queries(texts):
     return random.Random(0).sample(unique, min(150, len(unique)))
 
 
-def conversation_cases(question, remarks):
-    """One long history, as (kind, facts, queries with their evidence)."""
+def keyword_queries(texts):
+    """Three words of a fact, in any order."""
+    rng, words = random.Random(0), [re.findall(r"[A-Za-z]{4,}", text) for text in texts]
+    return [(" ".join(rng.sample(own, 3)), [text]) for own, text in zip(words, texts, strict=True) if len(own) >= 6]
+
+
+def conversation_cases(question, labelled):
+    """One long history, as its facts and each kind of queries with their evidence."""
     sessions = question["haystack_sessions"]
     turns = [turn for session in sessions for turn in session if turn["content"].strip()]
-    if evidence := [turn["content"] for turn in turns if turn.get("has_answer")]:
-        yield "LongMemEval questions", [turn["content"] for turn in turns], [(question["question"], evidence)]
+    evidence = [turn["content"] for turn in turns if turn.get("has_answer")]
     by_id = dict(zip(question["haystack_session_ids"], sessions, strict=True))
-    asked = [(query, [by_id[session][turn]["content"]]) for query, session, turn in remarks if session in by_id]
-    yield "questions about remarks", [turn["content"] for turn in turns], asked
+    kinds = {"LongMemEval questions": [(question["question"], evidence)] if evidence else []}
+    for kind, remarks in (("remarks", labelled["remarks"]), ("remarks, held out", labelled["held out"]["remarks"])):
+        kinds[kind] = [(query, [by_id[at][turn]["content"]]) for query, at, turn in remarks if at in by_id]
+    yield [turn["content"] for turn in turns], kinds
     # The sample has few questions, so the history's own serve too. The turn that asks one is not stored.
     facts, queries = [], []
     for session in sessions:
@@ -115,7 +126,7 @@ def conversation_cases(question, remarks):
         held_out = dict(asked[::3])
         facts += [t["content"] for i, t in enumerate(session) if i not in held_out and t["content"].strip()]
         queries += [(s, [session[i + 1]["content"]]) for i, s in held_out.items()]
-    yield "questions within conversations", facts, queries
+    yield facts, {"questions within conversations": queries}
 
 
 def grade(found, evidence):
@@ -142,17 +153,22 @@ def main():
         score("identifier in a question", haystack, [(f"What went wrong with {n}?", [t]) for n, t in identifiers])
         for kind in ("paraphrase", "chinese"):
             score(kind, haystack, [(query, [fact]) for query, fact in labelled[kind]])
+        score("keywords, held out", haystack, keyword_queries(noise[1000:1200]))
+    unseen = labelled["held out"]["paraphrase"]
+    with closing(Haystack(noise + [fact for _, fact in unseen], embeddings)) as haystack:
+        score("paraphrase, held out", haystack, [(query, [fact]) for query, fact in unseen])
     for question in (q for path in sorted(corpus.glob("memory/*.json.gz")) for q in load(path)):
-        for kind, facts, queries in conversation_cases(question, labelled["remarks"]):
+        for facts, kinds in conversation_cases(question, labelled):
             with closing(Haystack(facts, embeddings)) as haystack:
-                score(kind, haystack, queries)
+                for kind, queries in kinds.items():
+                    score(kind, haystack, queries)
 
     print("Right at the first place / evidence in the top ten\n")
     print(f"| queries | n | {' | '.join(METHODS)} |\n|{' --- |' * (2 + len(METHODS))}")
     for kind, rows in results.items():
         cells = [" / ".join(f"{mean(row[m][i] for row in rows):.2f}" for i in (0, 1)) for m in METHODS]
         print(f"| {kind} | {len(rows)} | {' | '.join(cells)} |")
-    report_injection(labelled, written, noise[:300])
+    report_injection(labelled, written, noise[:600])
 
 
 def report_injection(labelled, written, remarks):
@@ -161,10 +177,12 @@ def report_injection(labelled, written, remarks):
         engine.add(SCOPES[0], [Fact(text, "benchmark", 0) for text in written])
         engine.search(SCOPES, "wait for the index", k=1)
         print()
-        for kind in ("paraphrase", "chinese"):
-            hits = sum(fact in [f.fact for f in engine.relevant(SCOPES, q, k=3)] for q, fact in labelled[kind])
+        for kind in ("requests", "paraphrase", "chinese"):
+            found = [(start, engine.relevant(SCOPES, query, k=3)) for query, start in labelled[kind]]
+            hits = sum(any(fact.fact.startswith(start) for fact in facts) for start, facts in found)
             print(f"Right fact injected, {kind}: {hits} of {len(labelled[kind])}")
-        for kind, queries in (("unrelated", labelled["unrelated"]), ("remarks of agents in other projects", remarks)):
+        others = {"remarks of agents in other projects": remarks[:300], "such remarks, held out": remarks[300:]}
+        for kind, queries in {"unrelated": labelled["unrelated"], **others}.items():
             noisy = sum(bool(engine.relevant(SCOPES, query, k=3)) for query in queries)
             print(f"Anything injected, {kind}: {noisy} of {len(queries)}")
 

@@ -32,10 +32,10 @@ class SummedEmbeddings(OnnxEmbeddings):
         self.parts = dict(zip(sentences, np.float32(super().embed_documents(sentences)), strict=True))
 
     def embed_documents(self, texts):
-        try:
-            return [sum(self.parts[part] for part in text.split("\n")) for text in texts]
-        except KeyError:
-            return super().embed_documents(texts)
+        return [sum(map(self._vector, text.split("\n"))) for text in texts]
+
+    def _vector(self, sentence):
+        return self.parts[sentence] if sentence in self.parts else np.float32(self.embed_query(sentence))
 
 
 def timed(search, queries):

@@ -10,13 +10,14 @@ import json
 import math
 import shutil
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 from langgraph_ctxgc.facts.fact import Scope, digest
+from langgraph_ctxgc.facts.passages import MOST_PASSAGES
 from langgraph_ctxgc.store.database import Database
 
 if TYPE_CHECKING:
@@ -83,21 +84,29 @@ class Chroma:
             return set(map(_fact_id, _all_ids(collection, _filter(scope))))
         return set(map(_fact_id, collection.get(_entries(scope, among), include=[])["ids"])) if among else set()
 
-    def add(self, scope: Scope, ids: Sequence[str], vectors: Any) -> None:
-        owner: Any = scope.thread_id is not None and [{"scope": scope.key, "thread": digest(scope.thread_id)}] * len(
-            ids
-        )
-        self._collections[self._name(scope)].upsert(_entries(scope, ids), vectors, owner or None)
+    def add(self, scope: Scope, facts: Mapping[str, Sequence[Vector]]) -> None:
+        """Fact ids with a vector for each of their passages."""
+        entries = [entry for fact_id, own in facts.items() for entry in _entries(scope, [fact_id], len(own))]
+        vectors: Any = [vector for own in facts.values() for vector in own]
+        owner = {"scope": scope.key, "thread": digest(scope.thread_id)}
+        owners: Any = None if scope.thread_id is None else [owner] * len(entries)
+        self._collections[self._name(scope)].upsert(entries, vectors, owners)
 
     def remove(self, scope: Scope, ids: Sequence[str]) -> None:
-        for start in range(0, len(ids), _PAGE):
-            self._collections[self._name(scope)].delete(_entries(scope, ids[start : start + _PAGE]))
+        step = _PAGE // MOST_PASSAGES
+        for start in range(0, len(ids), step):
+            self._collections[self._name(scope)].delete(_entries(scope, ids[start : start + step], MOST_PASSAGES))
 
     def nearest(self, scope: Scope, vector: Any, count: int) -> dict[str, float]:
-        """Fact ids with their cosine to the vector."""
-        collection = self._collections[self._name(scope)]
-        found: Any = collection.query([vector], n_results=count, where=_filter(scope), include=["distances"])
-        return {_fact_id(entry): 1 - gap for entry, gap in zip(found["ids"][0], found["distances"][0], strict=True)}
+        """At least `count` fact ids, if there are as many, each with the cosine of its closest passage."""
+        collection, wanted = self._collections[self._name(scope)], count
+        while True:
+            found: Any = collection.query([vector], n_results=wanted, where=_filter(scope), include=["distances"])
+            farthest_first = list(zip(found["ids"][0], found["distances"][0], strict=True))[::-1]
+            cosines = {_fact_id(entry): 1 - gap for entry, gap in farthest_first}
+            if len(cosines) >= count or len(farthest_first) < wanted:
+                return cosines
+            wanted *= 4
 
     def purge_thread(self, thread_id: str) -> None:
         if threads := self._threads():
@@ -159,12 +168,12 @@ def _in_memory(settings: Any) -> ClientAPI:
         return chromadb.EphemeralClient()
 
 
-def _entries(scope: Scope, ids: Sequence[str]) -> list[str]:
-    return [f"{scope.key}-{fact_id}" for fact_id in ids]
+def _entries(scope: Scope, ids: Sequence[str], passages: int = 1) -> list[str]:
+    return [f"{scope.key}-{fact_id}-{n}" for fact_id in ids for n in range(passages)]
 
 
 def _fact_id(entry: str) -> str:
-    return entry.partition("-")[2]
+    return entry.split("-")[1]
 
 
 def _filter(scope: Scope) -> Any:

@@ -7,13 +7,16 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from langgraph_ctxgc.facts.fact import Fact
+from langgraph_ctxgc.facts.passages import USUAL_CHARS
 from langgraph_ctxgc.facts.terms import holds, terms
 
 _SATURATION, _LENGTH_NORMALISATION = 0.9, 0.6  # BM25's k1 and b
 _WORDS = 0.7  # what matching all the words is worth, on the scale of a cosine
+_LONE_WORD = 0.3  # one word in common is mostly chance, or another sense of it
+_PASSAGE_LUCK = 0.1  # the more passages a fact has, the likelier that one matches by chance
 _TELLING_TERMS = 5
 _HALF_LIFE = 90 * 86_400
-_CLOSE_IN_MEANING, _NEAR_IN_MEANING = 0.35, 0.28
+_CLOSE_TO_A_QUESTION, _CLOSE_TO_A_TEXT = 0.36, 0.44
 
 
 @dataclass(frozen=True)
@@ -50,10 +53,15 @@ def match(query: Query, facts: Sequence[Fact], cosines: Mapping[str, float], flo
     full_marks = max([*words, sum(sorted(query.rarity.values())[-_TELLING_TERMS:])]) or 1
     matches = []
     for fact, count, by_words in zip(facts, counts, words, strict=True):
-        # Squared, because one word in common is mostly chance.
-        score = _WORDS * (by_words / full_marks) ** 2 + max(cosines.get(fact.id, floor) - floor, 0)
+        shared, cosine = len(query.rarity.keys() & count.keys()), cosines.get(fact.id, floor)
+        # Cubed, so that words decide when they cover the query's rare terms, and leave it to meaning when they do not.
+        score = _WORDS * (by_words / full_marks) ** 3
+        if cosines:
+            score = score * (1 if shared > 1 else _LONE_WORD) + max(cosine - floor, 0)
+            score /= 1 + _PASSAGE_LUCK * math.log(max(len(fact.fact) / USUAL_CHARS, 1))
         exact = _exactness(query, fact.searchable) if by_words else 0
-        matches.append(Match(fact, exact, score, exact > 0 or _is_relevant(query, count, cosines.get(fact.id, 0))))
+        relevant = exact > 0 or _is_relevant(len(query.rarity), len(count), shared, cosine)
+        matches.append(Match(fact, exact, score, relevant))
     return matches
 
 
@@ -83,14 +91,14 @@ def _exactness(query: Query, text: str) -> float:
     )
 
 
-def _is_relevant(query: Query, count: Counter[str], cosine: float) -> bool:
-    """Judged on absolute evidence: the best match for an unrelated query is still unrelated."""
-    shared = [term for term in query.rarity if term in count]
-    if cosine >= (_NEAR_IN_MEANING if shared else _CLOSE_IN_MEANING):
-        return True
-    if len(shared) < 2:
-        return 0 < len(query.rarity) <= 2 * len(shared) and not cosine
-    return len(shared) >= 0.4 * min(len(query.rarity), len(count))
+def _is_relevant(in_query: int, in_fact: int, shared: int, cosine: float) -> bool:
+    """By counts of terms and the cosine, 0 if unknown. Never by rank: an unrelated query has a best match too."""
+    shorter = min(in_query, in_fact)
+    if not cosine:
+        return shared >= 0.4 * shorter if shared > 1 else 0 < in_query <= 2 * shared
+    # The longer a text, the nearer it is to all else in its field. Words in common make up for some distance.
+    needed = min(_CLOSE_TO_A_QUESTION + 0.03 * max(in_query - 4, 0), _CLOSE_TO_A_TEXT)
+    return cosine >= needed - (0.6 * shared / max(shorter, 3) if shared > 1 else 0.03 * shared)
 
 
 def _term_counts(text: str) -> Counter[str]:

@@ -218,5 +218,24 @@ class FactTable:
             return tx.execute(sql, params)
 
 
+def store_id_of(database: Database) -> str | None:
+    """None for a store that has never had facts. It is left without their tables."""
+    with database.read() as tx:
+        if not tx.execute("SELECT 1 FROM ctxgc_schema WHERE component = 'facts'"):
+            return None
+        return str(tx.execute("SELECT id FROM ctxgc_fact_store")[0][0])
+
+
+def copy_thread(database: Database, source: str, target: str, agents: Iterable[str]) -> None:
+    """The facts that stand in one thread become the first version of another's."""
+    if store_id_of(database) is None:
+        return
+    facts: list[Fact] = []
+    table = FactTable(database, clock=lambda: max(fact.ts for fact in facts))
+    for agent in agents:
+        if facts := table.all(Scope(thread_id=source, agent=agent)):
+            table.add(Scope(thread_id=target, agent=agent), facts)
+
+
 def _subject(subject: str | None) -> str | None:
     return subject and digest(canonical(subject))

@@ -8,7 +8,7 @@ import threading
 import time
 import warnings
 import weakref
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Future
 from contextlib import closing, suppress
 from functools import cached_property
@@ -18,9 +18,10 @@ from typing import TYPE_CHECKING, TypeVar
 
 from langgraph_ctxgc.errors import ContextGCWarning
 from langgraph_ctxgc.facts.chroma import Chroma, Vector, embedded_folder
-from langgraph_ctxgc.facts.fact import Scope
+from langgraph_ctxgc.facts.fact import Fact, Scope
+from langgraph_ctxgc.facts.passages import passages
 from langgraph_ctxgc.facts.redact import redact
-from langgraph_ctxgc.facts.table import FactTable, Version
+from langgraph_ctxgc.facts.table import FactTable, Version, store_id_of
 from langgraph_ctxgc.store.database import Database
 
 if TYPE_CHECKING:
@@ -30,8 +31,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 Cosines = dict[Scope, dict[str, float]]
 
-_BATCH = 128
-_EMBEDDED_CHARS = 4000
+_BATCH = 64
 _MOST_SCOPES = 2000
 _MOST_QUERIES = 8
 # Their vectors tell one embedder from another, and show what it makes of texts that have nothing in common.
@@ -182,7 +182,7 @@ class VectorIndex:
         chroma = self._chroma
         changes = table.changes(scope, indexed) if indexed else None
         # Chroma is read before SQL, so that what another process has just indexed is never taken for a leftover.
-        if changes is None or len(changes) > 10 * _BATCH:
+        if changes is None or len(changes) > 20 * _BATCH:
             chroma.prepare(scope, fingerprint)
             present, current = chroma.ids(scope), table.current_ids(scope)
         else:
@@ -194,8 +194,7 @@ class VectorIndex:
             if self._closed:
                 return
             if facts := table.by_row(scope, missing[start : start + _BATCH]).values():
-                vectors = self._embeddings.embed_documents([_embeddable(fact.fact) for fact in facts])
-                chroma.add(scope, [fact.id for fact in facts], vectors)
+                chroma.add(scope, self._embed(facts))
             self._progress_at = time.monotonic()
         if scope.thread_id is not None and table.head(scope) is None:  # deleted while it was being embedded
             chroma.purge_thread(scope.thread_id)
@@ -205,6 +204,11 @@ class VectorIndex:
             self._indexed[scope] = head
             if len(self._indexed) > _MOST_SCOPES:
                 del self._indexed[next(iter(self._indexed))]
+
+    def _embed(self, facts: Iterable[Fact]) -> dict[str, list[Vector]]:
+        texts = {fact.id: passages(fact.fact) for fact in facts}
+        vectors = iter(self._embeddings.embed_documents([_embeddable(text) for own in texts.values() for text in own]))
+        return {fact_id: [next(vectors) for _ in own] for fact_id, own in texts.items()}
 
     @cached_property
     def _probes(self) -> list[Vector]:
@@ -239,10 +243,8 @@ class VectorIndex:
 
 def purge_thread(database: Database, thread_id: str) -> None:
     """Take a deleted thread's facts out of the vector index. Chroma is not started for a store that has no index."""
-    with database.read() as tx:
-        if not tx.execute("SELECT 1 FROM ctxgc_schema WHERE component = 'facts'"):
-            return
-        [(store_id,)] = tx.execute("SELECT id FROM ctxgc_fact_store")
+    if (store_id := store_id_of(database)) is None:
+        return
     running = [index.purge(store_id, thread_id) for index in list(_indexes)]
     folder = embedded_folder(database)
     if not any(running) and folder and folder.exists():
@@ -276,4 +278,4 @@ def _cosine(one: Vector, other: Vector) -> float:
 
 
 def _embeddable(text: str) -> str:
-    return text[:_EMBEDDED_CHARS].encode(errors="replace").decode()
+    return text.encode(errors="replace").decode()

@@ -17,6 +17,7 @@ from langgraph_ctxgc.graph.model_call import ModelCall
 from langgraph_ctxgc.graph.shapes import messages_in
 from langgraph_ctxgc.graph.stopping import final_message, worth_a_look
 from langgraph_ctxgc.runtime.call import Call, Request
+from langgraph_ctxgc.runtime.retrieval import Retrieval
 
 _ENTRY = "collector"
 
@@ -26,6 +27,8 @@ class CollectorNode(Runnable[Any, dict[str, Any]]):
 
     def __init__(self, declared: Declared, stage: Literal["whole", "collect", "retrieve"], name: str) -> None:
         self._declared, self._stage, self.name = declared, stage, name
+        [self._retrieval] = [e for e in declared.host.collector.extensions if isinstance(e, Retrieval)]
+        self._retrieval.has_node |= stage == "retrieve"
 
     def __call__(self, state: PrivateState, config: RunnableConfig | None = None) -> dict[str, Any]:
         """`add_node` reads this annotation, which adds our key to the graph."""
@@ -51,7 +54,14 @@ class CollectorNode(Runnable[Any, dict[str, Any]]):
             site = self._declared.host.site(config, _ENTRY)
             return Call(history, stored, site, overhead=sent.overhead, recall=sent.recall, stage="retrieve")
 
-        return self._update(ModelCall(self._declared.host.collector, describe, config).prepare())
+        request = ModelCall(host.collector, describe, config).prepare()
+        if self._stage == "collect" and self._retrieval.is_missed(request.call.site):
+            host.collector.alerts.once(
+                "retriever",
+                "There are facts, but none can reach the model: this graph has no retriever node. Put "
+                "gc.retriever_node() between the collector node and the model node.",
+            )
+        return self._update(request)
 
     async def ainvoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> dict[str, Any]:
         return await asyncio.to_thread(self.invoke, input, config)

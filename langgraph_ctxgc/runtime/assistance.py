@@ -11,12 +11,13 @@ from typing import Any
 
 from langchain_core.language_models import BaseChatModel
 
+from langgraph_ctxgc.core.gate import threshold
 from langgraph_ctxgc.core.heap import Heap
 from langgraph_ctxgc.core.ledgers.failures import open_failures
 from langgraph_ctxgc.core.objects import HeapObject
 from langgraph_ctxgc.core.passes import Draft
 from langgraph_ctxgc.core.passes.mask import mask_bulk
-from langgraph_ctxgc.core.plan import Plan
+from langgraph_ctxgc.core.plan import Plan, free_room
 from langgraph_ctxgc.core.recall import whole_text
 from langgraph_ctxgc.core.state import Commit, Edit, State, Summary
 from langgraph_ctxgc.core.view import View
@@ -36,6 +37,8 @@ from langgraph_ctxgc.tokens import count_tokens
 HELPER = "helper model"
 _SUBJECT = "helper: "  # keeps what it read in a tool's output from superseding a fact of the application
 _EXTRACT_AT, _PROPOSE_AT = 0.25, 0.5  # shares of the budget
+_SUMMARISE_AT = 0.8  # of the size at which planning starts
+_LEAST_GAIN = 4  # how many times larger than a summary its new steps must be
 _SUMMARY_SHARE, _SHORTEST_SUMMARY = 0.35, 60  # of the digest; tokens
 _LEAST_EPISODE = 2
 _MOST_STEPS, _MOST_SUBJECTS, _MOST_NAMES, _MOST_FAILURES = 300, 30, 12, 3
@@ -80,9 +83,7 @@ class Assistance(Extension):
     def begin(self, turn: Turn) -> None:
         site, commit = turn.call.site, turn.state.commit
         self._helper.warn_of_trouble()
-        if commit and (through := turn.heap.get(commit.folded_through)):
-            summary = self._jobs.get(_key(site, "summary", through))
-            turn.summary = summary if summary != commit.summary else None
+        turn.summary = self._prepared_summary(turn)
         if proposals := self._jobs.get(_key(site, "edits", _round(turn.heap, commit))):
             turn.passes.append(_ProposedEdits(proposals))
 
@@ -97,8 +98,8 @@ class Assistance(Extension):
         unread = self._since(site, "read", heap.objects, turn.state)
         if plan or sum(view.rendering(item).tokens for item in unread) >= _EXTRACT_AT * view.frame.budget:
             turn.state = self._extract(site, unread, turn.state)
-        if view.state.commit:
-            self._prepare_summary(site, view, view.state.commit)
+        if view.tokens >= _SUMMARISE_AT * threshold(view.frame):  # A run that ends sooner has no use for one.
+            self._prepare_summary(site, view)
         if self._library.memory.helper_edits and view.tokens >= _PROPOSE_AT * view.frame.budget:
             self._ask_for_edits(site, view)
 
@@ -136,24 +137,37 @@ class Assistance(Extension):
         taken = self._helper.extract(owner, _steps(unread), keep, subjects)
         return self._marked(site, "read", unread[-1], state) if taken else state
 
-    def _prepare_summary(self, site: Site, view: View, commit: Commit) -> None:
-        """Of what this commit folded, so that the next can show it in place of the old digest's steps."""
-        heap, earlier = view.heap, commit.summary
-        through = heap.get(commit.folded_through)
-        room = int(commit.room * view.frame.policy.layers.digest * _SUMMARY_SHARE)
-        if through is None or room < _SHORTEST_SUMMARY or (key := _key(site, "summary", through)) in self._jobs:
-            return
-        covered = heap.get(earlier.through) if earlier else None
-        if not (folded := heap.objects[covered.index + 1 if covered else 0 : through.index + 1]):
-            return
-        steps = [*([("earlier summary", earlier.text)] if earlier else []), *_steps(folded[-_MOST_STEPS:])]
-        owner, keep = self._owner(site), _must_keep(view, folded)
-        done = partial(self._remember_summary, owner, key, through.address)
-        if self._helper.summarise(owner, steps, done, keep=keep, max_tokens=room):
-            self._remember(owner, key, None)
+    def _prepared_summary(self, turn: Turn) -> Summary | None:
+        """The latest, if it was made from this very history and reaches further than the one in the digest."""
+        heap, commit = turn.heap, turn.state.commit
+        summary, chain = self._jobs.get(_key(turn.call.site, "summary", heap.objects[0])) or (None, None)
+        through = heap.get(summary.through) if summary else None
+        return summary if through and through.chain == chain and through.index >= _uncovered(heap, commit) else None
 
-    def _remember_summary(self, owner: _Owner, key: tuple[Hashable, ...], through: str, text: str) -> None:
-        self._remember(owner, key, Summary(through, text))
+    def _prepare_summary(self, site: Site, view: View) -> None:
+        """Of what the coming commit will have folded. Once between commits, and never while one waits to be shown."""
+        heap, commit, waiting = view.heap, view.state.commit, view.frame.summary
+        earlier = commit.summary if commit else None
+        given = _key(site, "summarising", _round(heap, commit))
+        if given in self._jobs or (waiting and not (earlier and earlier.through == waiting.through)):
+            return
+        draft = Draft(view, room := free_room(view))
+        old = [item for item in draft.older_than(draft.recent_tokens + draft.masked_tokens) if item.kind == "step"]
+        through = old[-1] if old else heap.get(commit.folded_through if commit else None)
+        most = int(room * view.frame.policy.layers.digest * _SUMMARY_SHARE)
+        if through is None or most < _SHORTEST_SUMMARY:
+            return
+        covered = heap.objects[_uncovered(heap, commit) : through.index + 1][-_MOST_STEPS:]
+        if sum(passage.tokens for item in covered for passage in item.passages) < _LEAST_GAIN * most:
+            return
+        steps = [*([("earlier summary", earlier.text)] if earlier else []), *_steps(covered)]
+        owner, key, chain = self._owner(site), _key(site, "summary", heap.objects[0]), through.chain
+
+        def done(text: str) -> None:
+            self._remember(owner, key, (Summary(through.address, text), chain))
+
+        if self._helper.summarise(owner, steps, done, keep=_must_keep(view, covered), max_tokens=most):
+            self._remember(owner, given, None)
 
     def _ask_for_edits(self, site: Site, view: View) -> None:
         if (key := _key(site, "edits", _round(view.heap, view.state.commit))) in self._jobs:
@@ -236,13 +250,20 @@ def _round(heap: Heap, commit: Commit | None) -> HeapObject:
     return (heap.get(commit.at) if commit else None) or heap.objects[0]
 
 
+def _uncovered(heap: Heap, commit: Commit | None) -> int:
+    """The index of the first object that the digest's summary does not cover."""
+    through = heap.get(commit.summary.through) if commit and commit.summary else None
+    return through.index + 1 if through else 0
+
+
 def _steps(objects: Sequence[HeapObject]) -> list[Step]:
     return [(o.address, f"[the user said]\n{o.text}" if o.kind == "user" else whole_text(o)) for o in objects]
 
 
 def _must_keep(view: View, folded: Sequence[HeapObject]) -> list[str]:
     """Blocks, and the names that recent calls use. Pins and failure records also stand beside any summary."""
-    known = {name for item in folded[-_MOST_STEPS:] for passage in item.passages for name in passage.names}
-    used = (name for item in reversed(view.shown) for x in item.exchanges for name in x.arguments.names)
+    known = {name for item in folded for passage in item.passages for name in passage.names}
+    recent = [item for item in view.shown if item.index > folded[-1].index]
+    used = (name for item in reversed(recent) for x in item.exchanges for name in x.arguments.names)
     blocks = [record.address for record in open_failures(folded, {}) if record.lasting]
     return blocks[:_MOST_FAILURES] + [name for name in dict.fromkeys(used) if name in known][:_MOST_NAMES]

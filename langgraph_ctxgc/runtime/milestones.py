@@ -22,7 +22,7 @@ def follow_milestones(turn: Turn) -> Reached | None:
     stored: Any = turn.state.extras.get(_NAME)
     held, token = None, None
     with suppress(InputError, AttributeError, KeyError, TypeError):  # none yet, or damaged
-        held, token = Reached(Milestone.from_json(stored["text"]), stored["at"], stored["agent"]), stored["token"]
+        held, token = _reached(stored), stored["token"]
     reached = next(filter(None, map(written_in, reversed(turn.arrivals))), None) or held
     asked = turn.directives.get(_NAME)
     if asked and asked["token"] != token:
@@ -38,6 +38,11 @@ def follow_milestones(turn: Turn) -> Reached | None:
         checkpoint = turn.call.site.configurable.get("checkpoint_map", {}).get("")
         turn.events.append(Event(turn.now, _NAME, "", [reached.address], detail={**entry, "checkpoint": checkpoint}))
     return reached
+
+
+def just_reached(turn: Turn) -> Reached | None:
+    """The milestone that `follow_milestones` found to be new in this call."""
+    return next((_reached(event.detail) for event in turn.events if event.kind == _NAME), None)
 
 
 def set_milestone(store: Store, thread_id: str, milestone: Milestone) -> None:
@@ -62,6 +67,10 @@ def config_at_milestone(store: Store, thread_id: str) -> RunnableConfig:
             "in a graph with a checkpointer."
         )
     return {"configurable": {"thread_id": thread_id, "checkpoint_ns": "", "checkpoint_id": checkpoints[-1]}}
+
+
+def _reached(entry: Any) -> Reached:
+    return Reached(Milestone.from_json(entry["text"]), entry["at"], entry["agent"])
 
 
 def _events(store: Store, thread_id: str) -> list[Event]:

@@ -9,7 +9,7 @@ from langgraph_ctxgc.core.objects import HeapObject, owner_of
 from langgraph_ctxgc.core.state import Layer, Note
 from langgraph_ctxgc.core.view import View
 from langgraph_ctxgc.facts.fact import Fact, Scope
-from langgraph_ctxgc.runtime.call import Extension, Turn
+from langgraph_ctxgc.runtime.call import Extension, Site, Turn
 from langgraph_ctxgc.runtime.lessons import COLLECTOR
 from langgraph_ctxgc.runtime.library import Library, Reach
 
@@ -27,6 +27,20 @@ class Retrieval(Extension):
 
     def __init__(self, library: Library) -> None:
         self._library = library
+        self.has_node = False
+        """Whether the user has made a retriever node."""
+
+    def is_missed(self, site: Site) -> bool:
+        """Whether a graph with a collector node goes without facts. Its own failures and milestones it sees anyway."""
+        if self.has_node or not self._library.asked:
+            return False
+        with self._library.tolerating_outage():
+            if reach := self._library.at(site):
+                return any(
+                    scope != reach.thread or any(fact.source != COLLECTOR for fact in reach.engine.table.all(scope))
+                    for scope in reach.engine.heads(reach.visible)
+                )
+        return False
 
     def notes(self, turn: Turn, view: View) -> list[Note]:
         with self._library.tolerating_outage():

@@ -9,9 +9,9 @@ from langchain_core.tools import tool
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from langgraph.checkpoint.memory import InMemorySaver
 
-from langgraph_ctxgc import ContextGC, ContextGCWarning, GCSaver, Memory, SettingsError
+from langgraph_ctxgc import ContextGC, ContextGCWarning, GCSaver, Memory, Milestone, SettingsError
 from langgraph_ctxgc.tokens import count_tokens
-from tests.support.agents import WAYS_IN, Scripted, breaks, call, read_file, reads, say, shell, size, text
+from tests.support.agents import WAYS_IN, Scripted, breaks, build, call, read_file, reads, say, shell, size, text
 from tests.support.fact_graphs import build_with_facts
 from tests.support.facts import WordEmbeddings
 
@@ -146,6 +146,36 @@ def test_a_milestone_is_a_fact_of_its_own_thread(new_gc):
     assert gc.facts.search("schema") == []
 
 
+def test_the_applications_milestone_becomes_a_fact_and_is_not_shown_twice(new_gc):
+    gc, found = new_gc(), []
+    for done in ("Migrated the schema", "Indexed the schema"):
+        gc.thread("one").set_milestone(Milestone(done=[done]))
+        requests = run(gc, [lambda _: found.append(gc.facts.all()) or "."], "What of the schema?")
+        assert [(fact.type, done in fact.fact) for fact in found[-1]] == [("progress", True)]
+        assert counts(requests, done) == [1]
+
+
+def test_a_copied_thread_has_its_own_copy_of_the_facts(new_gc, tmp_path):
+    gc, saver, found = new_gc(), GCSaver(tmp_path / "agent.db"), []
+    run(gc, [call("remember", fact="The car is red."), call("remember", fact="It rains.")], saver=saver)
+    saver.copy_thread("one", "copy")
+    saver.delete_thread("one")
+    run(gc, [lambda _: found.extend(gc.facts.search("automobile")) or "."], saver=saver, thread_id="copy")
+    assert [fact.fact for fact in found] == ["The car is red.", "It rains."]
+
+
+def test_a_graph_that_lacks_the_retriever_node_warns_once_it_has_facts(new_gc):
+    gc = new_gc()
+    graph = build(
+        "nodes", gc, Scripted(script=[PUSH, "No.", TOUCH]), [read_file, shell({"git push origin main": DENIED})]
+    )
+    graph.invoke(say("Push."), {"configurable": {"thread_id": "one"}})
+    gc.facts.add(RULE, source="docs")
+    with pytest.warns(ContextGCWarning, match="retriever_node") as caught:
+        graph.invoke(say("Go on."))
+    assert [warning.category for warning in caught].count(ContextGCWarning) == 1
+
+
 def test_facts_added_before_a_saver_is_known_reach_its_store_and_a_deleted_threads_do_not_stay(new_gc, tmp_path):
     path, gc = tmp_path / "agent.db", new_gc()
     gc.facts.add(RULE, source="docs")
@@ -168,7 +198,7 @@ def test_the_agents_tool_is_small_and_there_only_when_wanted(new_gc):
     assert count_tokens(str(convert_to_openai_tool(named(new_gc())[0])["function"]).replace(" '", "'")) <= 60
 
 
-def test_a_bare_collector_loads_and_writes_nothing_for_facts(tmp_path):
+def test_until_facts_are_asked_for_nothing_heavy_starts_and_nothing_is_written(tmp_path):
     code = f"""
 import sys
 sys.path.insert(0, {str(Path(__file__).parents[2])!r})
@@ -177,10 +207,21 @@ from tests.support.agents import *
 build("middleware", ContextGC(8000), Scripted(script=[{PUSH}]), [shell({{"git push origin main": {DENIED!r}}})]).invoke(
     say("Push."), THREAD
 )
-print({{"chromadb", "onnxruntime", "langmem", "Stemmer"}} & sys.modules.keys())
+heavy = {{"chromadb", "onnxruntime", "huggingface_hub", "numpy", "langmem"}}
+print({{*heavy, "Stemmer"}} & sys.modules.keys())
+
+from langgraph_ctxgc.facts.engine import Fact, FactEngine, Scope
+from langgraph_ctxgc.facts.vectors import purge_thread
+from langgraph_ctxgc.store.database import open_database
+database, scope = open_database(None), Scope(thread_id="t")
+engine = FactEngine(database)
+engine.add(scope, [Fact("pytest needs -p no:cacheprovider", "collector", 0)])
+print(len(engine.relevant([scope], "pytest", k=1)))
+purge_thread(database, "t")
+print(heavy & sys.modules.keys())
 """
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, cwd=tmp_path)
-    assert (done.stdout, list(tmp_path.iterdir())) == ("set()\n", [])
+    assert (done.stdout, list(tmp_path.iterdir())) == ("set()\n1\nset()\n", [])
 
 
 @pytest.mark.parametrize(

@@ -85,6 +85,33 @@ def test_the_real_embedder_finds_paraphrases_and_injects_nothing_unrelated(open_
     assert shelf.relevant("Who painted the main hall of the Sistine Chapel?") == shelf.relevant("今天天气好吗") == []
 
 
+def test_one_word_in_another_sense_does_not_beat_the_meaning(open_shelf, embedder):
+    shelf = open_shelf(embeddings=embedder)
+    shelf.add("All secrets are kept in Vault.", "The parser lives in the checkpoint package.", "It rains.")
+    assert shelf.search("where do credentials live", k=1) == ["All secrets are kept in Vault."]
+
+
+def test_a_request_in_the_same_field_is_not_yet_related(open_shelf, embedder):
+    shelf = open_shelf(embeddings=embedder)
+    shelf.add("Indent Python code with four blanks.", "Use pnpm, not npm, for frontend dependencies.")
+    shelf.search("wait for the index")
+    assert shelf.relevant("Now I verify changes in `sympy/printing/pretty/pretty.py`.") == []
+    assert shelf.relevant("Add lodash to the frontend with npm install.") == [shelf.all()[1]]
+
+
+def test_a_remark_beyond_the_embedders_window_is_found_by_meaning(open_shelf, embedder):
+    shelf = open_shelf(embeddings=embedder)
+    filler = "".join(f"Row {n} of the spreadsheet holds the quarterly totals. " for n in range(40))
+    long = shelf.add(f"{filler}\n{'-' * 200}\nBy the way, I adopted a beagle puppy last spring.").fact
+    shelf.add("My neighbour sells used furniture.", "I walk to work.")
+    assert shelf.search("what dog do I own", k=1) == [long]
+
+
+def test_the_passages_of_long_facts_do_not_crowd_out_other_facts(shelf):
+    shelf.add(*(f"Car {n}. " * 600 for n in range(4)), "The car and the dog are red.")
+    assert len(shelf.search("automobile")) == 5
+
+
 def test_relevance_holds_for_an_embedder_that_finds_everything_alike(open_shelf):
     shelf = open_shelf(embeddings=WordEmbeddings(bias=5))
     fact = shelf.add("The car needs petrol.")

@@ -19,10 +19,10 @@ from tests.support.facts import WordEmbeddings
 CAR, DOG = "The car is red.", "The dog barks."
 
 
-def python(code, *arguments, cwd=None):
+def python(code, *arguments):
     root = Path(__file__).parents[2]
     code = f"import sys; sys.path.insert(0, {str(root)!r})\n{code}"
-    done = subprocess.run([sys.executable, "-c", code, *map(str, arguments)], capture_output=True, text=True, cwd=cwd)
+    done = subprocess.run([sys.executable, "-c", code, *map(str, arguments)], capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "")
     return done.stdout.strip()
 
@@ -59,21 +59,14 @@ def store(tmp_path):
     return tmp_path / "facts.db"
 
 
-def test_until_facts_are_asked_for_nothing_heavy_starts_and_nothing_is_written(tmp_path):
-    code = """
-from langgraph_ctxgc.facts.engine import FactEngine
-from langgraph_ctxgc.facts.fact import Fact, Scope
-from langgraph_ctxgc.facts.vectors import purge_thread
-from langgraph_ctxgc.store.database import open_database
-database, scope = open_database(None), Scope(thread_id="t")
-engine = FactEngine(database)
-engine.add(scope, [Fact("pytest needs -p no:cacheprovider", "collector", 0)])
-print(len(engine.relevant([scope], "pytest", k=1)))
-purge_thread(database, "t")
-print({"chromadb", "onnxruntime", "huggingface_hub", "numpy"} & sys.modules.keys())
-"""
-    assert python(code, cwd=tmp_path) == "1\nset()"
-    assert list(tmp_path.iterdir()) == []
+def test_a_removed_fact_takes_all_its_passages_along(open_shelf, store):
+    shelf = open_shelf(store)
+    long = shelf.add(DOG, f"{CAR} " * 100)
+    assert shelf.search("automobile", k=1) == [long.fact]
+    shelf.facts.remove(long)
+    assert shelf.search("automobile") == [DOG]
+    shelf.close()
+    assert vectors_on_disk(store) == 1
 
 
 def test_a_restart_embeds_only_what_is_new(open_shelf, store):

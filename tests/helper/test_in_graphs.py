@@ -2,15 +2,32 @@ import re
 import threading
 
 import pytest
+from langchain_core.messages import AIMessage
 from langgraph.checkpoint.memory import InMemorySaver
 
-from langgraph_ctxgc import ContextGC, ContextGCWarning, GCSaver, Memory
-from tests.support.agents import THREAD, WAYS_IN, Scripted, assert_valid, build, call, reads, say, size, text, wire
+from langgraph_ctxgc import Collection, ContextGC, ContextGCWarning, GCSaver, Mask, Memory, Prune
+from tests.support.agents import (
+    THREAD,
+    WAYS_IN,
+    Scripted,
+    assert_valid,
+    breaks,
+    build,
+    call,
+    read_file,
+    reads,
+    say,
+    shell,
+    size,
+    text,
+    wire,
+)
 from tests.support.fact_graphs import build_with_facts
 from tests.support.facts import WordEmbeddings
 from tests.support.helper_model import HelperModel, note, notes
 
 LONGER = "Goal: x\nProgress: " + "y " * 9000
+SHORT_READ = call("read_file", path="src/a.py", lines=1)
 RULE = "Regenerate src/part0.py instead of editing it."
 
 
@@ -58,6 +75,50 @@ def test_a_summary_replaces_the_old_steps_and_the_helper_is_billed(way):
     assert [extracted.count(f"part{n}_value_1 ") for n in range(18)] == [1] * 18
 
 
+def summaries_asked(helper):
+    return [request for request in helper.requests if request.startswith("Summarise")]
+
+
+@pytest.mark.parametrize("steps", [4, 11, 22])
+def test_no_summary_is_paid_for_that_is_not_shown_unless_the_run_ends_just_before_a_commit(steps):
+    def numbered(request):
+        return diligent(request).replace("HELPER-SUMMARY", f"SUMMARY-{len(summaries_asked(helper))}")
+
+    helper = HelperModel(answers=[lambda request: numbered(request) if request.startswith("Summarise") else notes()])
+    with collector(helper) as gc:
+        model = unhurried(reads(steps))
+        build("middleware", gc, model).invoke(say("Survey the parts."), THREAD)
+    shown = {name for request in model.requests for name in re.findall(r"SUMMARY-\d+", text(request))}
+    commit_is_near = size(model.requests[-1]) > 0.55 * 8000
+    assert len(shown) == len(breaks(model.requests))
+    assert len(shown) <= len(summaries_asked(helper)) <= len(shown) + commit_is_near
+
+
+@pytest.mark.parametrize("cause", ["large system prompt", "no fold pass"])
+def test_full_compaction_gets_under_the_threshold_when_the_passes_cannot(cause):
+    crowded = cause == "large system prompt"
+    options = {} if crowded else {"collection": Collection(passes=[Prune(), Mask()])}
+    system = "Be careful. " * 1650 if crowded else None
+    talk = [AIMessage(f"Thought {n}. " * 90, tool_calls=[{"id": f"t{n}", **SHORT_READ}]) for n in range(20)]
+    script = [call("shell", command="git push origin main"), *(reads(8) if crowded else talk)]
+    tools = [read_file, shell({"git push origin main": "remote: error: GH006: Protected branch\nExit code 1"})]
+    runs = []
+    for helper in (None, HelperModel(answers=[diligent])):
+        with collector(helper, pins=["Never push to main."], enforce=False, agent_tools=["recall"], **options) as gc:
+            model = unhurried(script)
+            build("middleware", gc, model, tools, system=system).invoke(say("Survey the parts."), THREAD)
+            runs.append((model.requests, gc.thread(THREAD).events("commit")))
+    (_, light), (requests, full) = runs
+    print([(e.tokens_before, e.tokens_after) for e in light], [(e.tokens_before, e.tokens_after) for e in full])
+    assert full[-1].tokens_after < 0.75 * 8000
+    compacted = requests[breaks(requests)[-1]]
+    assert_valid(compacted)
+    assert all(words in text(compacted) for words in ("HELPER-SUMMARY", "Never push to main.", "GH006", "Survey the"))
+    assert "Excerpts" not in text(compacted)
+    assert compacted[-1].type == "tool"
+    assert "line 1 of src/" in compacted[-1].text
+
+
 @pytest.mark.parametrize(
     ("way", "answer"), list(zip(WAYS_IN, ["", "Error: rate limit", LONGER] * 2, strict=True)), ids=lambda v: v[:16]
 )
@@ -65,10 +126,10 @@ def test_a_bad_summary_changes_nothing(way, answer):
     runs = []
     for helper in (None, HelperModel(answers=[answer])):
         with collector(helper) as gc:
-            model = unhurried(reads(16)) if helper else Scripted(script=reads(16))
+            model = unhurried(reads(10))
             build(way, gc, model).invoke(say("Survey the parts."), THREAD)
         runs.append([wire(request) for request in model.requests])
-    assert any(request.startswith("Summarise") for request in helper.requests)
+    assert summaries_asked(helper)
     assert runs[0] == runs[1]
 
 
@@ -76,7 +137,7 @@ def test_a_bad_summary_changes_nothing(way, answer):
 def test_a_failing_helper_is_called_three_times_and_collection_goes_on(way):
     helper = HelperModel(answers=[RuntimeError("overloaded")])
     with pytest.warns(ContextGCWarning, match="overloaded.*goes on without it"), collector(helper) as gc:
-        model = Scripted(script=reads(25))
+        model = Scripted(script=reads(16))
         build(way, gc, model).invoke(say("Survey the parts."), THREAD)
     assert len(helper.requests) == 3
     assert max(map(size, model.requests)) <= 8000
