@@ -27,11 +27,11 @@ class Layers:
     """L0: what the user said in messages that were folded."""
     failures: float = 0.04
     """L1: open failure records."""
-    digest: float = 0.15
+    digest: float = 0.25
     """L1: files in hand, finished steps, and the lines and names most likely to be needed again."""
-    masked: float = 0.03
+    masked: float = 0.015
     """L2: steps that keep their call but not their bulk."""
-    recent: float = 0.08
+    recent: float = 0.05
     """L2: the newest steps, verbatim."""
     facts: float = 0.05
     """L3: retrieved facts."""
@@ -47,7 +47,7 @@ class Layers:
     @property
     def retained(self) -> float:
         """The share that a commit is expected to leave."""
-        return self.digest + self.masked + self.recent + (self.failures + self.user_words) / 2
+        return self.digest / 2 + self.masked + self.recent + (self.failures + self.user_words) / 4
 
 
 @dataclass(frozen=True, kw_only=True)

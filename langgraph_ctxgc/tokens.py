@@ -15,6 +15,7 @@ from langgraph_ctxgc.errors import ContextGCWarning
 
 _ENCODING = "o200k_base"
 _ENCODING_URL = f"https://openaipublic.blob.core.windows.net/encodings/{_ENCODING}.tiktoken"
+CACHE_FILE = hashlib.sha1(_ENCODING_URL.encode(), usedforsecurity=False).hexdigest()
 _DOWNLOAD_SECONDS = 3.0
 # tiktoken panics on a very long run of one kind of character.
 _PIECE = 8_192
@@ -92,5 +93,4 @@ def _load() -> Callable[[str], int]:
 
 def _on_disk() -> bool:
     default = os.environ.get("DATA_GYM_CACHE_DIR", str(Path(tempfile.gettempdir(), "data-gym-cache")))
-    name = hashlib.sha1(_ENCODING_URL.encode(), usedforsecurity=False).hexdigest()
-    return Path(os.environ.get("TIKTOKEN_CACHE_DIR", default), name).is_file()
+    return Path(os.environ.get("TIKTOKEN_CACHE_DIR", default), CACHE_FILE).is_file()

@@ -11,8 +11,7 @@ from langgraph_ctxgc.core.view import View
 
 Reason = Literal["budget full", "cache cold", "saving beats rewrite", "requested", "history changed"]
 
-# A commit also loses some sight, and the run may end before it pays, so the saving has to win clearly.
-_MARGIN = 1.5
+_WORTH_A_FREE_COMMIT = 0.12
 
 
 def threshold(frame: Frame) -> float:
@@ -27,20 +26,22 @@ def reason_to_commit(view: View) -> Reason | None:
     frame, sent = view.frame, view.state.sent
     if view.tokens > frame.limit:
         return "budget full"
-    if not planning_started(view) or view.tokens < sent.replan_above:
-        return None
     new_turn = view.heap.objects[-1].kind == "user"
-    if frame.provider.prefers_turn_commit and not new_turn:
+    if view.tokens < sent.replan_above or (frame.provider.prefers_turn_commit and not new_turn):
         return None
     calibration, cache = view.state.calibration, frame.provider.cache
     ttl = cache.ttl if calibration.ttl is None else calibration.ttl
-    if sent.newest is None or frame.now - sent.at > ttl or cache_is_off(calibration):
+    expired = sent.newest is None or frame.now - sent.at > ttl
+    if not planning_started(view):
+        # A thread that has outgrown its budget before will do so again, so it takes a free commit when it can.
+        worthwhile = view.tokens - _expected_after(view) >= frame.budget * _WORTH_A_FREE_COMMIT
+        return "cache cold" if expired and ttl and view.state.commit and worthwhile else None
+    if expired or cache_is_off(calibration):
         return "cache cold"
     # The alternative is to commit later, not never. As in any stock-keeping problem, the cost per call is least
     # when what carrying the garbage has cost since the last commit equals the price of one rewrite.
     rewrite = (cache.write - cache.read) * (_expected_after(view) - frame.overhead)
-    margin = 1 if new_turn and frame.provider.prefers_turn_commit else _MARGIN
-    return "saving beats rewrite" if sent.carried >= margin * rewrite else None
+    return "saving beats rewrite" if sent.carried >= rewrite else None
 
 
 def record_sending(view: View, *, committed: bool) -> Sent:
@@ -58,9 +59,12 @@ def record_sending(view: View, *, committed: bool) -> Sent:
         recall=frame.recall,
         extends=sent.newest is not None and not committed,
         observed=False,
+        retained=view.tokens - fixed_tokens(view) if committed else sent.retained,
         carried=0.0 if committed else round(sent.carried + frame.provider.cache.read * garbage, 1),
     )
 
 
 def _expected_after(view: View) -> int:
-    return fixed_tokens(view) + int(free_room(view) * view.frame.policy.layers.retained)
+    """What the last commit left is the best guess of what the next will."""
+    guess = free_room(view) * view.frame.policy.layers.retained
+    return fixed_tokens(view) + (view.state.sent.retained or int(guess))

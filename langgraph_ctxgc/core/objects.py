@@ -55,6 +55,10 @@ class Passage:
         return lines_in(self.text)
 
     @cached_property
+    def distinct_characters(self) -> int:
+        return sum(map(len, set(self.lines)))
+
+    @cached_property
     def paragraphs(self) -> tuple[Paragraph, ...]:
         return tuple(paragraphs_in(self.lines))
 

@@ -126,6 +126,8 @@ class Sent:
     observed: bool = False
     carried: float = 0.0
     """What resending collectable tokens has cost since the last commit."""
+    retained: int = 0
+    """What the last commit left, besides the fixed part."""
     replan_above: int = 0
 
 

@@ -10,6 +10,7 @@ _MEASUREMENT = re.compile(r"[\d.]+[a-zA-Z]{0,2}|.*\.\w+-\d+(?:-.*)?")
 _UNGUESSABLE = re.compile(r"[_/.]|[a-z][A-Z]|[A-Za-z]\d|\d[A-Za-z]")
 # What viewers, grep and diff put ahead of a file's own line.
 _GUTTER = re.compile(r"^(?: {0,8}\d{1,7}(?:\t|→|: ?|-|\| ?)|[\w./-]{1,200}\.\w{1,6}[:-]\d{1,7}[:-])", re.MULTILINE)
+_JOINT = re.compile(r"[./]")
 _LONGEST_NAME = 160
 _SCANNED = 200_000
 # Shorter lines can be written again from memory, and longer ones are data.
@@ -24,7 +25,6 @@ class Paragraph:
     start: int
     end: int
     quotable: tuple[str, ...]
-    characters: int
 
 
 def scanned(text: str) -> str:
@@ -54,5 +54,13 @@ def paragraphs_in(lines: Sequence[str]) -> Iterator[Paragraph]:
         if barrier or end - start == _PARAGRAPH_LINES:
             quotable = tuple(bare for bare in map(str.strip, lines[start:end]) if len(bare) in _QUOTABLE)
             if quotable:
-                yield Paragraph(start, end, quotable, sum(len(line.lstrip()) + 4 for line in lines[start:end]))
+                yield Paragraph(start, end, quotable)
             start = end + barrier
+
+
+def parts_of(name: str) -> list[str]:
+    """The name, and what can be read off either end of it: a path's folder and file, a member and its owner."""
+    if "." not in name and "/" not in name:
+        return [name]
+    cuts = [match.start() for match in _JOINT.finditer(name)]
+    return [name, *(part for cut in cuts for part in (name[:cut], name[cut:], name[cut + 1 :]))]

@@ -12,7 +12,8 @@ from langgraph_ctxgc.core.markers import block
 from langgraph_ctxgc.core.objects import HeapObject, Passage, owner_of
 from langgraph_ctxgc.core.render import MESSAGE_TOKENS, Rendering, render
 from langgraph_ctxgc.core.state import Attachment, Commit, Edit, Layer, Note, State
-from langgraph_ctxgc.providers.blocks import with_suffix
+from langgraph_ctxgc.core.values import strings_in
+from langgraph_ctxgc.providers.blocks import text_of, with_suffix
 from langgraph_ctxgc.tokens import count_tokens
 
 OUR_ID = "ctxgc-"
@@ -68,9 +69,18 @@ class View:
         known: deque[tuple[object, Digest]] = self.heap.memo.setdefault("digests", deque(maxlen=_KEPT_DIGESTS))
         digest = next((digest for its_basis, digest in reversed(known) if its_basis == basis), None)
         if digest is None:
-            digest = write_digest(self.frame, self.state, commit, [o for o in self.shown if o.index <= at.index])
+            shown = [item for item in self.shown if item.index <= at.index]
+            in_sight = [passage for item in shown for passage in self._passages(item)]
+            digest = write_digest(self.frame, self.state, commit, shown, in_sight)
             known.append((basis, digest))
         return digest
+
+    def _passages(self, item: HeapObject) -> Sequence[Passage]:
+        if item.address not in self.edits:
+            return item.passages
+        messages = list(self._copies(item, self.rendering(item)))
+        arguments = [call["args"] for message in messages for call in getattr(message, "tool_calls", ())]
+        return [Passage(text) for text in (*map(text_of, messages), *strings_in(arguments))]
 
     @cached_property
     def attachments(self) -> list[Attachment]:

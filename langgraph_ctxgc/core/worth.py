@@ -99,7 +99,7 @@ def _information(item: HeapObject, copies: Counter[str]) -> float:
     """From 0 to 1, by distinct text. An "ok" says little, and a repeated result says it only once."""
     characters = float(len(item.text))
     for exchange in item.exchanges:
-        characters += sum(map(len, set(exchange.result.lines))) / copies[exchange.result.text] ** 2
+        characters += exchange.result.distinct_characters / copies[exchange.result.text] ** 2
         if exchange.action.changed:
             characters += len(exchange.arguments.text)
     return characters / (characters + 200)

@@ -1,5 +1,6 @@
 """A scripted chat model that records its requests, and real graphs around it for each way in."""
 
+import itertools
 import json
 import warnings
 from typing import Annotated, Any, TypedDict
@@ -16,6 +17,7 @@ from langgraph_ctxgc.tokens import count_tokens
 
 WAYS_IN = ("middleware", "attach", "wrap", "wrap unannotated", "nodes", "hook")
 THREAD = {"configurable": {"thread_id": "one"}, "recursion_limit": 10_000}
+_ids = itertools.count()
 
 
 class Scripted(BaseChatModel):
@@ -148,3 +150,22 @@ def assert_valid(request):
             assert all(waiting) and not used & set(waiting) and len(set(waiting)) == len(waiting)
             used.update(waiting)
     assert not waiting
+
+
+def step(tool_call, result, **fields):
+    return tool_call, result, fields
+
+
+def history(*items):
+    """Messages from user texts, `("a reply",)` and steps."""
+    messages = []
+    for item in items:
+        if isinstance(item, str):
+            messages.append(HumanMessage(item))
+        elif len(item) == 1:
+            messages.append(AIMessage(item[0]))
+        else:
+            id = f"h{next(_ids)}"
+            messages.append(AIMessage("", tool_calls=[{"id": id, **item[0]}]))
+            messages.append(ToolMessage(item[1], tool_call_id=id, name=item[0]["name"], **item[2]))
+    return messages

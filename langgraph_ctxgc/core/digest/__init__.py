@@ -1,5 +1,6 @@
 """The digest: what stands in for everything that was folded. A pure function of the history and a commit."""
 
+import math
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,14 +14,16 @@ from langgraph_ctxgc.core.ledgers.failures import open_failures
 from langgraph_ctxgc.core.ledgers.files import files_in_hand
 from langgraph_ctxgc.core.ledgers.user_words import choose_words
 from langgraph_ctxgc.core.markers import block, data, defuse, quote
-from langgraph_ctxgc.core.objects import HeapObject, Passage
+from langgraph_ctxgc.core.objects import RECALL_TOOL, HeapObject, Passage
 from langgraph_ctxgc.core.state import Commit, State
-from langgraph_ctxgc.core.worth import standings_at, within_horizon
+from langgraph_ctxgc.core.worth import IDLE_UNTIL_OLD, standings_at, within_horizon
 from langgraph_ctxgc.tokens import count_tokens
 
 # Of the digest's share. Excerpts get whatever the others leave.
-_FILES, _PLAN, _STEPS = 0.1, 0.1, 0.14
+_FILES, _PLAN, _STEPS = 0.045, 0.06, 0.06
 _MOST_MESSAGES = 2_000
+# An excerpt is paid for at every call and a miss costs one more call, so a larger prompt can afford longer odds.
+_BREAK_EVEN = 0.16
 
 
 @dataclass(frozen=True)
@@ -32,14 +35,16 @@ class Digest:
     checksum: int
 
 
-def write_digest(frame: Frame, state: State, commit: Commit, shown: Sequence[HeapObject]) -> Digest:
-    """`shown` is what stayed in view of the objects up to the commit."""
+def write_digest(
+    frame: Frame, state: State, commit: Commit, shown: Sequence[HeapObject], in_sight: Sequence[Passage]
+) -> Digest:
+    """`shown` is what stayed in view of the objects up to the commit, and `in_sight` their text as edited."""
     at = frame.heap.get(commit.at) or frame.heap.objects[-1]
     objects = frame.heap.objects[: at.index + 1]
     staying = {item.address for item in shown}
     folded = [item for item in objects if item.address not in staying]
     rules = _rules(frame, state, commit, folded)
-    memory = _memory(frame, state, commit, objects, folded, [*_in_sight(state, shown), Passage(rules)])
+    memory = _memory(frame, state, commit, objects, folded, [*in_sight, Passage(rules)])
     return Digest(Passage(rules), Passage(memory), zlib.crc32(f"{rules}{memory}".encode()))
 
 
@@ -80,9 +85,15 @@ def _memory(
     ]
     text = "\n".join(filter(None, [*records, *history]))
     left = room - count_tokens("\n".join(history))
-    quoted = excerpts(within_horizon(objects), [*in_sight, Passage(text)], left)
-    title = "Excerpts (names, then single lines with gaps between them; some may be outdated)"
+    quoted = excerpts(within_horizon(objects), [*in_sight, Passage(text)], left, _least_use(objects, commit.room))
+    title = "Excerpts of what you read and wrote (each @source: names in it, then lines; files may have changed)"
     return block("memory", "\n".join(filter(None, [text, section(title, [quoted] if quoted else [])])))
+
+
+def _least_use(objects: Sequence[HeapObject], room: int) -> float:
+    """What an excerpt must promise. An agent that has had to recall lately gets more of them."""
+    recalls = sum(x.tool == RECALL_TOOL for item in objects[-IDLE_UNTIL_OLD:] for x in item.exchanges)
+    return _BREAK_EVEN / math.sqrt(max(room, 1)) / (1 + recalls / 2)
 
 
 def _opening(objects: Sequence[HeapObject], *, recall: bool) -> str:
@@ -106,15 +117,3 @@ def _finished(
     if state.relics.steps and not summary:
         lines.insert(0, f"- {state.relics.steps} earlier steps")
     return [summary, section("Steps already done (oldest first)", lines)]
-
-
-def _in_sight(state: State, shown: Sequence[HeapObject]) -> list[Passage]:
-    edited = {edit.address for edit in state.edits}
-    masked_calls = {address.rsplit(".", address.count(".") - 1)[0] for address in edited if address.count(".") > 1}
-    passages = [item.said for item in shown if item.address not in edited]
-    for exchange in (exchange for item in shown for exchange in item.exchanges):
-        if exchange.address not in masked_calls:
-            passages.append(exchange.arguments)
-        if exchange.address not in edited:
-            passages.append(exchange.result)
-    return passages

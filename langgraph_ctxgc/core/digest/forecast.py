@@ -1,64 +1,100 @@
-"""Which names and lines the agent is likely to use again, judged by decayed use."""
+"""Which names and lines the agent is likely to use again, as an expected use for each token.
 
-from collections import defaultdict
+In real runs, reuse falls off as a power of age, not exponentially. What the agent wrote comes back far more often than
+what it only read, a file that it edits more often than one it does not, and a short text more often than a long one.
+"""
+
+import posixpath
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from langgraph_ctxgc.core.objects import Exchange, HeapObject, Passage
+from langgraph_ctxgc.core.terms import Paragraph
 
-P = {
-    "name_hl": 24.0,
-    "line_hl": 16.0,
-    "call": 4.0,
-    "said": 2.0,
-    "line": 0.5,
-    "lcall": 2.0,
-    "lread": 1.0,
-    "lother": 0.2,
-    "minlen": 24,
-}
+# How much a name and a line count, by the kind of call whose result held them.
+_IN_RESULT = {"read": (1.0, 0.45), "search": (0.8, 0.2), "edit": (0.6, 0.15), "other": (3.0, 0.1)}
+_IN_OUTPUT = (0.5, 0.05)
+_IN_WORK = (5.0, 1.0)
+_IN_OTHER_CALL = (5.0, 0.3)
+_IN_REPLY = (1.0, 0.08)
+_IN_USER_MESSAGE = (3.0, 1.0)
+
+_DECAY = 0.6
+_DILUTION = 0.3
+_LINE_TO_NAME = 0.021
+_EDIT_HEAT = 0.4
+_MOST_REUSE = 5
+_PATH, _MEMBER = 3.0, 0.7
 
 
-@dataclass(frozen=True)
-class Sighting:
-    """The latest place where a name or a line was seen."""
+@dataclass(frozen=True, eq=False, slots=True)
+class Source:
+    """A text of one step or message."""
 
     item: HeapObject
     exchange: Exchange | None
-    in_call: bool
-    line: int = 0
+    passage: Passage
+    file: str
+    """The name of the file that it read or wrote, if any."""
+    name_weight: float
+    line_weight: float
 
 
-@dataclass(frozen=True)
 class Forecast:
-    names: dict[str, float]
-    lines: dict[str, float]
-    name_seen: dict[str, Sighting]
-    line_seen: dict[str, Sighting]
+    def __init__(self, objects: Sequence[HeapObject]) -> None:
+        self._uses: Counter[str] = Counter()
+        self._edits: Counter[str] = Counter()
+        self._replaced: dict[tuple[str, str], int] = {}
+        for item in objects:
+            for exchange in item.exchanges:
+                self._uses.update(exchange.arguments.quotable)
+                if exchange.succeeded and exchange.action.changed:
+                    file = posixpath.basename(exchange.action.changed[0])
+                    self._edits[file] += 1
+                    self._replaced.update({(file, line): item.index for line in exchange.removed_lines})
+        self._sources = [source for item in objects for source in self._of(item, objects[-1].index - item.index)]
 
+    def names(self, least: float) -> Iterator[tuple[float, Source, str]]:
+        """Each with the place where it was last seen."""
+        weights: dict[str, float] = {}
+        places: dict[str, Source] = {}
+        for source in self._sources:
+            for name in source.passage.names:
+                weights[name] = weights.get(name, 0.0) + source.name_weight
+            places.update(dict.fromkeys(source.passage.names, source))
+        for name, weight in weights.items():
+            # A path cannot be guessed; `thing.member` mostly can, from its parts.
+            shape = _PATH if name[0] == "/" else _MEMBER if "." in name and "/" not in name else 1.0
+            if (value := weight * shape / (1 + len(name) / 4)) >= least:
+                yield value, places[name], name
 
-def forecast(objects: Sequence[HeapObject]) -> Forecast:
-    result = Forecast(defaultdict(float), defaultdict(float), {}, {})
-    now = objects[-1].index
-    for item in objects:
-        age = now - item.index
-        for exchange, passage, in_call in _passages(item):
-            seen = Sighting(item, exchange, in_call)
-            weight = (P["call"] if in_call else 1.0 if exchange else P["said"]) * 0.5 ** (age / P["name_hl"])
-            for name in passage.names:
-                result.names[name] += weight
-                result.name_seen[name] = seen
-            kind = P["lcall"] if in_call else P["lread"] if exchange and exchange.action.kind == "read" else P["lother"]
-            weight = P["line"] * kind * 0.5 ** (age / P["line_hl"])
-            for number, line in enumerate(passage.lines):
-                if P["minlen"] <= len(key := line.strip()) <= 400:
-                    result.lines[key] += weight
-                    result.line_seen[key] = Sighting(item, exchange, in_call, number)
-    return result
+    def paragraphs(self, least: float) -> Iterator[tuple[float, Source, Paragraph]]:
+        """An edit needs all of its lines, so those of one text rank together, whatever their length."""
+        uses = self._uses
+        for source in self._sources:
+            if source.line_weight * _MOST_REUSE >= least:
+                for paragraph in source.passage.paragraphs:
+                    reuse = sum(uses[line] for line in paragraph.quotable if line in uses) / len(paragraph.quotable)
+                    if (value := source.line_weight * min(1 + reuse, _MOST_REUSE)) >= least:
+                        yield value, source, paragraph
 
+    def is_outdated(self, source: Source, line: str) -> bool:
+        """Whether an edit has since taken this line out of its file."""
+        return self._replaced.get((source.file, line), -1) >= source.item.index
 
-def _passages(item: HeapObject) -> Iterator[tuple[Exchange | None, Passage, bool]]:
-    yield None, item.said, False
-    for exchange in item.exchanges:
-        yield exchange, exchange.arguments, True
-        yield exchange, exchange.result, False
+    def _of(self, item: HeapObject, age: int) -> Iterator[Source]:
+        def source(exchange: Exchange | None, passage: Passage, file: str, weights: tuple[float, float]) -> Source:
+            decay = (age + 4) ** -_DECAY
+            names = weights[0] * decay * (len(passage.names) + 3) ** -_DILUTION
+            lines = weights[1] * decay * (len(passage.lines) + 3) ** -_DILUTION
+            heat = (1 + self._edits[file]) ** _EDIT_HEAT
+            return Source(item, exchange, passage, file, names, lines * heat * _LINE_TO_NAME)
+
+        yield source(None, item.said, "", _IN_REPLY if item.kind == "step" else _IN_USER_MESSAGE)
+        for exchange in item.exchanges:
+            kind, paths = exchange.action.kind, exchange.action.paths
+            file = posixpath.basename(paths[0]) if paths and kind in ("read", "write", "edit") else ""
+            in_call = _IN_OTHER_CALL if kind in ("plan", "search", "other") else _IN_WORK
+            yield source(exchange, exchange.arguments, file, in_call)
+            yield source(exchange, exchange.result, file, _IN_RESULT.get(kind, _IN_OUTPUT))

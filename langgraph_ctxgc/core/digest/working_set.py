@@ -3,18 +3,22 @@
 from collections.abc import Sequence
 
 from langgraph_ctxgc.core.digest.section import fitting, section
-from langgraph_ctxgc.core.ledgers.failures import describe
+from langgraph_ctxgc.core.ledgers.failures import describe, is_routine
 from langgraph_ctxgc.core.ledgers.files import FileRecord
 from langgraph_ctxgc.core.markers import inline, plural, quote
 from langgraph_ctxgc.core.objects import HeapObject
 from langgraph_ctxgc.core.state import Failure
 from langgraph_ctxgc.core.values import strings_in
+from langgraph_ctxgc.tokens import count_tokens
 
 _LISTED_CHANGES = 3
 
 
 def failures_section(records: Sequence[Failure], tokens: int, *, recall: bool) -> str:
-    lines = fitting((f"- {describe(record)}" for record in records), tokens)
+    notable = [record for record in records if not is_routine(record)]
+    lines = fitting((f"- {describe(record)}" for record in notable), tokens)
+    left = tokens - count_tokens("\n".join(lines))
+    lines += fitting((f"- {describe(record)}" for record in records[len(notable) :]), min(left, tokens // 4))
     if rest := len(records) - len(lines):
         lines.append(f"- and {rest} more" + ('; recall("failures") lists them' if recall else ""))
     return section("Open failures (do not repeat these calls unless something has changed)", lines)

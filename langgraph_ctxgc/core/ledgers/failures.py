@@ -34,10 +34,14 @@ def open_failures(
 
     def rank(record: Failure) -> tuple[bool, bool, bool]:
         index, family = failed_in.get(record.subject, (0, ""))
-        return not record.lasting, record.kind in _ROUTINE, succeeded_in.get(family, -1) > index
+        return not record.lasting, is_routine(record), succeeded_in.get(family, -1) > index
 
     newest_first = list(reversed(records.values()))
     return sorted(newest_first, key=rank)
+
+
+def is_routine(record: Failure) -> bool:
+    return not record.lasting and record.kind in _ROUTINE
 
 
 def describe(record: Failure) -> str:

@@ -40,7 +40,7 @@ def clip(text: str, tokens: int) -> str:
 def shorten_output(text: str, tokens: int, trim: Trim, cause: str) -> Shortened:
     lines = text.split("\n")
     causes = [text.count("\n", 0, at) for part in cause.splitlines() if (at := text.find(part.strip())) >= 0]
-    return _shorten(lines, tokens, trim, [*causes, *error_lines(lines)[:_MOST_ERRORS]], "error lines", grow=0.5)
+    return _shorten(lines, tokens, trim, [*causes, *error_lines(lines)[:_MOST_ERRORS]], "error lines", grow=0.0)
 
 
 def shorten_file(text: str, tokens: int, trim: Trim) -> Shortened:
