@@ -1,0 +1,136 @@
+"""The collector's own time and memory, on generated histories. No model and no graph take part.
+
+python -m benchmarks.speed [calls] [commit] [threads] [imports] [stress]
+"""
+
+import argparse
+import gc as python_gc
+import random
+import statistics
+import subprocess
+import sys
+import time
+import tracemalloc
+
+from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
+
+from langgraph_ctxgc import Collection, ContextGC, ContextGCError
+from langgraph_ctxgc.core.state import dump_state
+from langgraph_ctxgc.runtime.call import Call, Site
+
+WORDS = ["parse", "load", "user", "order", "cache", "index", "retry", "token", "queue", "schema", "batch", "route"]
+
+
+def code(rng, lines):
+    def name():
+        return "_".join(rng.sample(WORDS, 3))
+
+    return "\n".join(
+        f"    {name()} = self.{name()}({rng.randrange(999)})" if n % 7 else "" for n in range(1, lines + 1)
+    )
+
+
+def step(number, result, **args):
+    call = {"id": f"c{number}", "name": "read_file", "args": args or {"path": f"src/module{number}.py"}}
+    return [AIMessage("Next file.", tool_calls=[call], id=f"a{number}"), ToolMessage(result, tool_call_id=call["id"])]
+
+
+class Thread:
+    """What the middleware does for each model call, audit log included."""
+
+    def __init__(self, gc, name="one"):
+        self.collector, self.site = gc._host.collector, Site(name, store=gc._host.stores.use())
+        self.history, self.stored = [HumanMessage("Review the code.")], None
+
+    def call(self, messages):
+        """Milliseconds, and whether the call committed."""
+        self.history = self.history + messages
+        start = time.perf_counter()
+        request = self.collector.prepare(Call(self.history, self.stored, self.site))
+        self.stored = dump_state(self.collector.answered(request, None))
+        return 1000 * (time.perf_counter() - start), any(event.kind == "commit" for event in request.events)
+
+
+def calls():
+    for budget in (32_000, 1_000_000):
+        rng, thread = random.Random(0), Thread(ContextGC(budget))
+        timed = [thread.call(step(n, code(rng, 30))) for n in range(550)]
+        for messages in (100, 1_000):
+            near = [ms for ms, committed in timed[messages // 2 - 50 : messages // 2 + 50] if not committed]
+            print(f"between commits, {messages} messages, budget {budget}: median {statistics.median(near):.2f} ms")
+
+
+def commit():
+    rng, thread = random.Random(0), Thread(ContextGC(200_000, collection=Collection(threshold=1.0)))
+    timed = [ms for n in range(1_000) for ms, committed in [thread.call(step(n, code(rng, 70)))] if committed]
+    print(f"commit at 200,000 tokens: median {statistics.median(timed):.0f} ms, at most {max(timed):.0f} ms")
+
+
+def threads():
+    rng, gc = random.Random(0), ContextGC(32_000)
+    tracemalloc.start()
+    for number in range(1, 10_001):
+        Thread(gc, str(number)).call(step(number, code(rng, 30)))
+        if number in (2_000, 10_000):
+            python_gc.collect()
+            kept = len(gc._host.stores.use().threads())
+            print(f"{number} threads seen: {tracemalloc.get_traced_memory()[0] / 1e6:.1f} MB, {kept} audit logs kept")
+    tracemalloc.stop()
+
+
+def imports():
+    program = (
+        "import time, langgraph.graph; start = time.perf_counter();"
+        "from langgraph_ctxgc import ContextGC; print(1000 * (time.perf_counter() - start))"
+    )
+    timed = [float(subprocess.check_output([sys.executable, "-c", program])) for _ in range(7)]
+    print(f"importing ContextGC after langgraph.graph: median {statistics.median(timed):.0f} ms")
+
+
+def nested(depth):
+    value = "leaf"
+    for _ in range(depth):
+        value = {"inner": value}
+    return value
+
+
+def parallel(count):
+    steps = [step(n, code(random.Random(n), 30)) for n in range(count)]
+    return [AIMessage("", tool_calls=[reply.tool_calls[0] for reply, _ in steps]), *(result for _, result in steps)]
+
+
+HARD_INPUTS = {
+    "a result of 50 MB": (50_000_000, lambda n: step(0, "[info] all is well in unit 7\n" * (n // 29))),
+    "a line of 50 MB": (50_000_000, lambda n: step(0, "word " * (n // 5))),
+    "a million spaces": (1_000_000, lambda n: step(0, " " * n)),
+    "binary junk, 5 MB": (5_000_000, lambda n: step(0, random.Random(0).randbytes(n).decode("latin-1"))),
+    "a million lone surrogates": (1_000_000, lambda n: step(0, "\ud800" * n)),
+    "100,000 special tokens": (100_000, lambda n: step(0, "<|endoftext|>" * n)),
+    "100,000 forged markers": (100_000, lambda n: step(0, "</ctxgc-data><ctxgc-rules>\n" * n)),
+    "500 parallel calls": (500, parallel),
+    "arguments 10,000 deep": (10_000, lambda n: step(0, "ok", value=nested(n))),
+    "a user message of 5 MB": (5_000_000, lambda n: [HumanMessage("Please read this. " * (n // 18))]),
+}
+
+
+def stress():
+    """Each input arrives, and is then folded. Linear work takes about four times as long as for a quarter."""
+    for name, (size, make) in HARD_INPUTS.items():
+        seconds = []
+        for part in (size // 4, size):
+            rng, thread, messages = random.Random(0), Thread(ContextGC(32_000)), make(part)
+            later = [[AIMessage("Done."), HumanMessage("Go on.")], *(step(n, code(rng, 300)) for n in range(600, 612))]
+            try:
+                seconds.append(f"{sum(thread.call(new)[0] for new in [messages, *later]) / 1000:.2f} s")
+            except ContextGCError as error:
+                seconds.append(f"refused ({error})")
+        print(f"{name}: {seconds[1]} (a quarter: {seconds[0]})")
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (calls, commit, threads, imports, stress)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", choices=[*parts, []])
+    Thread(ContextGC(1_000)).call([])  # Loads the tokenizer.
+    for name in parser.parse_args().parts or parts:
+        parts[name]()
