@@ -153,7 +153,7 @@ def main():
         score("identifier in a question", haystack, [(f"What went wrong with {n}?", [t]) for n, t in identifiers])
         for kind in ("paraphrase", "chinese"):
             score(kind, haystack, [(query, [fact]) for query, fact in labelled[kind]])
-        score("keywords, held out", haystack, keyword_queries(noise[1000:1200]))
+        score("keywords, held out", haystack, keyword_queries(noise[1200:1500]))
     unseen = labelled["held out"]["paraphrase"]
     with closing(Haystack(noise + [fact for _, fact in unseen], embeddings)) as haystack:
         score("paraphrase, held out", haystack, [(query, [fact]) for query, fact in unseen])

@@ -27,6 +27,8 @@ if TYPE_CHECKING:
 Vector = list[float]
 _FORMAT = 1
 _PAGE = 5000
+# At the default breadth of 100, the search misses a fact that is unlike all the others.
+_INDEX: dict[str, Any] = {"hnsw:space": "cosine", "hnsw:search_ef": 200}
 _opening = threading.RLock()  # Chroma's registry of clients is not safe across threads
 
 
@@ -141,7 +143,7 @@ class Chroma:
         return f"{self._prefix}-{scope.key if scope.thread_id is None else 'threads'}"
 
     def _create(self, name: str, fingerprint: Vector) -> Collection:
-        metadata = {"hnsw:space": "cosine", "fingerprint": json.dumps([round(float(x), 5) for x in fingerprint])}
+        metadata = {**_INDEX, "fingerprint": json.dumps([round(float(x), 5) for x in fingerprint])}
         return self._client.get_or_create_collection(name, metadata=metadata, embedding_function=None)
 
 

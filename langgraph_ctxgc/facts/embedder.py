@@ -1,15 +1,10 @@
 """The default embedder: a small sentence model on onnxruntime, without torch."""
 
-from __future__ import annotations
-
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from langchain_core.embeddings import Embeddings
-
-if TYPE_CHECKING:
-    from tokenizers import CompiledTokenizer
 
 ENGLISH_MODEL = "Xenova/all-MiniLM-L6-v2"
 _MAX_TOKENS = 256
@@ -53,12 +48,16 @@ class OnnxEmbeddings(Embeddings):
         return vectors
 
     @cached_property
-    def _tokenizer(self) -> CompiledTokenizer:
-        from tokenizers import Padding, Tokenizer, Truncation
+    def _tokenizer(self) -> Any:
+        import tokenizers
 
-        tokenizer = Tokenizer.from_file(self._fetch("tokenizer.json"))
-        tokenizer.truncation = Truncation(max_length=_MAX_TOKENS)
-        tokenizer.padding = Padding()
+        tokenizer: Any = tokenizers.Tokenizer.from_file(self._fetch("tokenizer.json"))
+        if not hasattr(tokenizer, "compile"):  # tokenizers before 1.0, which transformers requires
+            tokenizer.enable_truncation(_MAX_TOKENS)
+            tokenizer.enable_padding()
+            return tokenizer
+        tokenizer.truncation = tokenizers.Truncation(max_length=_MAX_TOKENS)
+        tokenizer.padding = tokenizers.Padding()
         return tokenizer.compile()
 
     @cached_property

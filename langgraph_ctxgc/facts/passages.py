@@ -8,7 +8,7 @@ _BREAK = re.compile(r"(?<=[.!?]\s)|(?<=[\n。！？])")
 
 
 def passages(text: str) -> list[str]:
-    """Runs of whole sentences. Those of a very long text are longer, and its end is left to full-text search."""
+    """Distinct runs of whole sentences. Those of a very long text are longer, and its end is left to full-text search."""
     text = text[: MOST_PASSAGES * _MOST_CHARS]
     room = min(max(USUAL_CHARS, 3 * len(text) // (2 * MOST_PASSAGES)), _MOST_CHARS)
     found = [""]
@@ -18,4 +18,4 @@ def passages(text: str) -> list[str]:
             if len(found[-1]) + len(piece) > room:
                 found.append("")
             found[-1] += piece
-    return [passage.strip() for passage in found if passage.strip()][:MOST_PASSAGES] or [text]
+    return list(dict.fromkeys(filter(None, map(str.strip, found))))[:MOST_PASSAGES] or [text]

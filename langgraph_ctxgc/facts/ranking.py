@@ -13,10 +13,10 @@ from langgraph_ctxgc.facts.terms import holds, terms
 _SATURATION, _LENGTH_NORMALISATION = 0.9, 0.6  # BM25's k1 and b
 _WORDS = 0.7  # what matching all the words is worth, on the scale of a cosine
 _LONE_WORD = 0.3  # one word in common is mostly chance, or another sense of it
-_PASSAGE_LUCK = 0.1  # the more passages a fact has, the likelier that one matches by chance
-_TELLING_TERMS = 5
+_PASSAGE_LUCK = 0.035  # the more passages a fact has, the likelier that one matches by chance
+_TELLING_TERMS, _SHORT_QUERY = 5, 12
 _HALF_LIFE = 90 * 86_400
-_CLOSE_TO_A_QUESTION, _CLOSE_TO_A_TEXT = 0.36, 0.44
+_CLOSE_TO_A_QUESTION, _CLOSE_TO_A_TEXT = 0.35, 0.44
 
 
 @dataclass(frozen=True)
@@ -54,11 +54,11 @@ def match(query: Query, facts: Sequence[Fact], cosines: Mapping[str, float], flo
     matches = []
     for fact, count, by_words in zip(facts, counts, words, strict=True):
         shared, cosine = len(query.rarity.keys() & count.keys()), cosines.get(fact.id, floor)
-        # Cubed, so that words decide when they cover the query's rare terms, and leave it to meaning when they do not.
-        score = _WORDS * (by_words / full_marks) ** 3
+        # A partial match is cubed: words decide when they cover the query's rare terms, and meaning when they do not.
+        score = _WORDS * (by_words / full_marks) ** (1 if shared == len(query.rarity) else 3)
         if cosines:
             score = score * (1 if shared > 1 else _LONE_WORD) + max(cosine - floor, 0)
-            score /= 1 + _PASSAGE_LUCK * math.log(max(len(fact.fact) / USUAL_CHARS, 1))
+            score -= _PASSAGE_LUCK * math.log(max(len(fact.fact) / USUAL_CHARS, 1))
         exact = _exactness(query, fact.searchable) if by_words else 0
         relevant = exact > 0 or _is_relevant(len(query.rarity), len(count), shared, cosine)
         matches.append(Match(fact, exact, score, relevant))
@@ -66,7 +66,10 @@ def match(query: Query, facts: Sequence[Fact], cosines: Mapping[str, float], flo
 
 
 def best_first(matches: Sequence[Match], now: float) -> list[Match]:
-    return sorted(matches, key=lambda m: (m.exact, m.score * weight(m.fact, now), m.fact.ts), reverse=True)
+    def rank(m: Match) -> tuple[float, float, float]:
+        return m.exact, m.score - abs(m.score) * (1 - weight(m.fact, now)), m.fact.ts
+
+    return sorted(matches, key=rank, reverse=True)
 
 
 def weight(fact: Fact, now: float) -> float:
@@ -95,9 +98,11 @@ def _is_relevant(in_query: int, in_fact: int, shared: int, cosine: float) -> boo
     """By counts of terms and the cosine, 0 if unknown. Never by rank: an unrelated query has a best match too."""
     shorter = min(in_query, in_fact)
     if not cosine:
+        if in_query > _SHORT_QUERY:  # A longer text shares two words with many a fact.
+            return shared >= max(min(in_fact, 3), 0.5 * shorter, 2)
         return shared >= 0.4 * shorter if shared > 1 else 0 < in_query <= 2 * shared
     # The longer a text, the nearer it is to all else in its field. Words in common make up for some distance.
-    needed = min(_CLOSE_TO_A_QUESTION + 0.03 * max(in_query - 4, 0), _CLOSE_TO_A_TEXT)
+    needed = min(_CLOSE_TO_A_QUESTION + 0.035 * max(in_query - 4, 0), _CLOSE_TO_A_TEXT)
     return cosine >= needed - (0.6 * shared / max(shorter, 3) if shared > 1 else 0.03 * shared)
 
 

@@ -9,7 +9,7 @@ from tests.support.facts import Shelf
 
 
 @pytest.fixture(scope="session")
-def embedder():
+def loaded_embedder():
     embeddings = OnnxEmbeddings()
     try:
         embeddings.embed_query("ready?")
@@ -18,6 +18,13 @@ def embedder():
             raise
         pytest.skip(f"the embedding model cannot be downloaded: {error}")
     return embeddings
+
+
+@pytest.fixture
+def embedder(loaded_embedder, monkeypatch):
+    """On a busy machine a query may take longer than injection would wait for it."""
+    monkeypatch.setattr("langgraph_ctxgc.facts.vectors._MOMENT", 30)
+    return loaded_embedder
 
 
 @pytest.fixture

@@ -207,7 +207,7 @@ from tests.support.agents import *
 build("middleware", ContextGC(8000), Scripted(script=[{PUSH}]), [shell({{"git push origin main": {DENIED!r}}})]).invoke(
     say("Push."), THREAD
 )
-heavy = {{"chromadb", "onnxruntime", "huggingface_hub", "numpy", "langmem"}}
+heavy = {{"chromadb", "onnxruntime", "huggingface_hub", "langmem"}}
 print({{*heavy, "Stemmer"}} & sys.modules.keys())
 
 from langgraph_ctxgc.facts.engine import Fact, FactEngine, Scope

@@ -99,6 +99,14 @@ def test_a_request_in_the_same_field_is_not_yet_related(open_shelf, embedder):
     assert shelf.relevant("Add lodash to the frontend with npm install.") == [shelf.all()[1]]
 
 
+def test_by_words_alone_a_long_text_needs_more_than_two_in_common(shelf):
+    shelf.add("The user works as a nurse.", "Wheels are built with an isolated compiler.")
+    step = "The user wants the packaging job to work again, so list the folder, read the manifest and check its version"
+    step += ", name and licence"
+    assert shelf.relevant(step, by_meaning=False) == []
+    assert shelf.relevant(f"{step}, then build wheels with the compiler", by_meaning=False) == [shelf.all()[1]]
+
+
 def test_a_remark_beyond_the_embedders_window_is_found_by_meaning(open_shelf, embedder):
     shelf = open_shelf(embeddings=embedder)
     filler = "".join(f"Row {n} of the spreadsheet holds the quarterly totals. " for n in range(40))
@@ -108,7 +116,8 @@ def test_a_remark_beyond_the_embedders_window_is_found_by_meaning(open_shelf, em
 
 
 def test_the_passages_of_long_facts_do_not_crowd_out_other_facts(shelf):
-    shelf.add(*(f"Car {n}. " * 600 for n in range(4)), "The car and the dog are red.")
+    long = ["".join(f"{'Car ' * 60}{fact}0{n}0. " for n in range(16)) for fact in range(4)]
+    shelf.add(*long, "The car and the dog are red.")
     assert len(shelf.search("automobile")) == 5
 
 

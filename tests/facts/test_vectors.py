@@ -61,7 +61,7 @@ def store(tmp_path):
 
 def test_a_removed_fact_takes_all_its_passages_along(open_shelf, store):
     shelf = open_shelf(store)
-    long = shelf.add(DOG, f"{CAR} " * 100)
+    long = shelf.add(DOG, "".join(f"Car {n} is red. " for n in range(100)))
     assert shelf.search("automobile", k=1) == [long.fact]
     shelf.facts.remove(long)
     assert shelf.search("automobile") == [DOG]

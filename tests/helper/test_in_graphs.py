@@ -64,7 +64,7 @@ def test_a_summary_replaces_the_old_steps_and_the_helper_is_billed(way):
     helper = HelperModel(answers=[diligent])
     with collector(helper, pins=["Never push to main."]) as gc:
         model = unhurried([*reads(24), "Done."])
-        build(way, gc, model, checkpointer=InMemorySaver()).invoke(say("Survey the parts."), THREAD)
+        build_with_facts(way, gc, model, checkpointer=InMemorySaver()).invoke(say("Survey the parts."), THREAD)
         let_the_helper_finish()
         bills = gc.thread(THREAD).events("helper")
     assert all(words in text(model.requests[-1]) for words in ("HELPER-SUMMARY", "Never push to main.", "part23_value"))
@@ -98,9 +98,12 @@ def test_no_summary_is_paid_for_that_is_not_shown_unless_the_run_ends_just_befor
 def test_full_compaction_gets_under_the_threshold_when_the_passes_cannot(cause):
     crowded = cause == "large system prompt"
     options = {} if crowded else {"collection": Collection(passes=[Prune(), Mask()])}
-    system = "Be careful. " * 1650 if crowded else None
+    system = "Be careful. " * 1470 if crowded else None
     talk = [AIMessage(f"Thought {n}. " * 90, tool_calls=[{"id": f"t{n}", **SHORT_READ}]) for n in range(20)]
-    script = [call("shell", command="git push origin main"), *(reads(8) if crowded else talk)]
+    script = [
+        call("shell", command="git push origin main"),
+        *([call("read_file", path=f"src/{n}.py", lines=12) for n in range(26)] if crowded else talk),
+    ]
     tools = [read_file, shell({"git push origin main": "remote: error: GH006: Protected branch\nExit code 1"})]
     runs = []
     for helper in (None, HelperModel(answers=[diligent])):
@@ -109,8 +112,7 @@ def test_full_compaction_gets_under_the_threshold_when_the_passes_cannot(cause):
             build("middleware", gc, model, tools, system=system).invoke(say("Survey the parts."), THREAD)
             runs.append((model.requests, gc.thread(THREAD).events("commit")))
     (_, light), (requests, full) = runs
-    print([(e.tokens_before, e.tokens_after) for e in light], [(e.tokens_before, e.tokens_after) for e in full])
-    assert full[-1].tokens_after < 0.75 * 8000
+    assert max(commit.tokens_after for commit in full) < 0.75 * 8000 < light[0].tokens_after
     compacted = requests[breaks(requests)[-1]]
     assert_valid(compacted)
     assert all(words in text(compacted) for words in ("HELPER-SUMMARY", "Never push to main.", "GH006", "Survey the"))
