@@ -46,6 +46,10 @@ class Passage:
     def tokens(self) -> int:
         return count_tokens(self.text)
 
+    @property
+    def encodable(self) -> bool:
+        return encodable(self.text) == self.text
+
     @cached_property
     def names(self) -> tuple[str, ...]:
         return names_in(self.text)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from langgraph_ctxgc.core.ledgers.failures import open_failures
 from langgraph_ctxgc.core.objects import HeapObject, owner_of
 from langgraph_ctxgc.core.passes import Draft, Fold, Mask, Pass, Prune
-from langgraph_ctxgc.core.state import Commit, Edit, State
+from langgraph_ctxgc.core.state import Commit, Edit, State, Summary
 from langgraph_ctxgc.core.verify import violations
 from langgraph_ctxgc.core.view import View, removes_object
 from langgraph_ctxgc.core.worth import standing_of
@@ -63,6 +63,7 @@ class Planner:
         self.invalid: list[str] = []
         self._standing = {edit.address: edit for edit in before.state.edits}
         self.view = before
+        self._compacting = False
 
     def run(self, passes: Iterable[Pass], *, fresh_results: int = _FRESH_RESULTS) -> None:
         in_use = self._in_use(fresh_results)
@@ -108,6 +109,22 @@ class Planner:
             state=state,
         )
 
+    def compacted(self, light: Plan) -> Plan:
+        """The plan in which a summary stands for all but the recent steps, if it is valid and smaller than `light`."""
+        self._compacting = True
+        self.run([Fold()])
+        full = self.finish()
+        summarised = full.state.commit and full.state.commit.summary
+        return full if summarised and not full.violations and full.tokens_after < light.tokens_after else light
+
+    def _summary(self, boundary: HeapObject | None) -> Summary | None:
+        """A new one waits until what it covers is folded."""
+        summary, commit = self.frame.summary, self.before.state.commit
+        through = self.heap.get(summary.through) if summary else None
+        if summary is None or (through and (boundary is None or through.index > boundary.index)):
+            summary = commit.summary if commit else None
+        return summary and replace(summary, alone=self._compacting)
+
     def _in_use(self, fresh_results: int) -> set[str]:
         """Addresses that no edit may name. A trailing star covers all parts of an object."""
         whole = [self.heap.task, self.heap.latest_user, self.heap.objects[-1], *self._unread()]
@@ -145,7 +162,7 @@ class Planner:
             folded_through=boundary.address if boundary else None,
             kept=tuple(item.address for item in shown if boundary and item.index <= boundary.index),
             standing=self.frame.standing,
-            summary=self.frame.summary or (state.commit.summary if state.commit else None),
+            summary=self._summary(boundary),
             emergency=emergency,
         )
         staying = {item.address for item in shown}

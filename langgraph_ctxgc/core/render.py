@@ -95,7 +95,7 @@ def _step(
     edit = edits.get(item.address)
     if (text := stubs.cut_text(item, edit, recall=frame.recall) if edit else encodable(item.text)) != item.text:
         reply = with_text(reply, text, keep_media=True)
-    if any(address.count(".") > 1 for address in edits):
+    if any(address.count(".") > 1 for address in edits) or not all(x.arguments.encodable for x in item.exchanges):
         calls = [stubs.masked_call(x, edits, recall=frame.recall) for x in item.exchanges[: len(reply.tool_calls)]]
         reply = with_calls(reply, calls)
     step = valid_step(reply, results, taken=frame.heap.reused_ids(item), salt=item.address)

@@ -85,6 +85,8 @@ class Summary:
 
     through: str
     text: str
+    alone: bool = False
+    """A full compaction: it stands in place of the digest's files and excerpts too."""
 
 
 @dataclass(frozen=True)

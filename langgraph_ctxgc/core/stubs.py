@@ -1,5 +1,6 @@
 """The wording of what stands in for text that left the prompt."""
 
+import json
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,7 +10,7 @@ from langgraph_ctxgc.core.markers import defuse, encodable, inline, plural, poin
 from langgraph_ctxgc.core.objects import Exchange, HeapObject, sha256
 from langgraph_ctxgc.core.shorten import clip, shorten_result
 from langgraph_ctxgc.core.state import Edit
-from langgraph_ctxgc.core.values import as_text
+from langgraph_ctxgc.core.values import as_json, as_text
 from langgraph_ctxgc.settings import Trim
 
 NOTICE_TOKENS = 70
@@ -61,7 +62,7 @@ def outcome(exchange: Exchange) -> str:
 
 
 def masked_call(exchange: Exchange, edits: Mapping[str, Edit], *, recall: bool) -> ToolCall:
-    args = dict(exchange.args)
+    args = dict(exchange.args) if exchange.arguments.encodable else json.loads(encodable(as_json(exchange.args)))
     for name, value in exchange.args.items():
         if (address := f"{exchange.address}.{name}") in edits:
             text = as_text(value)

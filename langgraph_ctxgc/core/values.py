@@ -30,7 +30,7 @@ def as_json(value: Any) -> str:
     try:
         return json.dumps(value, ensure_ascii=False, default=str)
     except (RecursionError, TypeError):
-        return json.dumps(list(strings_in(value)), ensure_ascii=False)
+        return json.dumps({"values": list(strings_in(value))}, ensure_ascii=False)
 
 
 def as_text(value: Any) -> str:

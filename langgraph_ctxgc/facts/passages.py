@@ -8,7 +8,7 @@ _BREAK = re.compile(r"(?<=[.!?]\s)|(?<=[\n。！？])")
 
 
 def passages(text: str) -> list[str]:
-    """Distinct runs of whole sentences. Those of a very long text are longer, and its end is left to full-text search."""
+    """Distinct runs of whole sentences. A very long text has longer ones, and leaves its end to full-text search."""
     text = text[: MOST_PASSAGES * _MOST_CHARS]
     room = min(max(USUAL_CHARS, 3 * len(text) // (2 * MOST_PASSAGES)), _MOST_CHARS)
     found = [""]

@@ -33,7 +33,9 @@ class Decision:
         planner = Planner(self.view)
         passes = self._collection.passes
         planner.run([*self._turn.passes, *(DEFAULT_PASSES if passes is None else passes)])
-        return planner.finish()
+        plan, commit = planner.finish(), self.view.state.commit
+        summary = self._frame.summary or (commit and commit.summary)
+        return planner.compacted(plan) if summary and plan.tokens_after >= gate.threshold(self._frame) else plan
 
     def settle(self) -> View:
         reason = self._reason()

@@ -78,12 +78,15 @@ def _memory(
         *(note.text for note in commit.standing if note.layer != "L0"),
         failures_section(failures, int(commit.room * layers.failures), recall=frame.recall),
     ]
+    alone = commit.summary is not None and commit.summary.alone
     history = [
-        files_section(files_in_hand(objects, relics.changes), int(room * _FILES)),
+        "" if alone else files_section(files_in_hand(objects, relics.changes), int(room * _FILES)),
         plan_section(objects, {item.address for item in folded}, int(room * _PLAN)),
         *_finished(frame, state, commit, objects[-1], folded, int(room * _STEPS)),
     ]
     text = "\n".join(filter(None, [*records, *history]))
+    if alone:
+        return block("memory", text)
     left = room - count_tokens("\n".join(history))
     quoted = excerpts(within_horizon(objects), [*in_sight, Passage(text)], left, _least_use(objects, commit.room))
     title = "Excerpts of what you read and wrote (each @source: names in it, then lines; files may have changed)"
