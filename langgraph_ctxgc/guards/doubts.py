@@ -35,7 +35,8 @@ def is_check(exchange: Exchange, effect: Effect) -> bool:
     """Whether a call looked at the world and got an answer, or a person vouched for it."""
     looks = effect == "read_only" or (effect == "undeclared" and exchange.action.only_looks)
     # "Not found" is an answer too, and often the one that was wanted.
-    answered = ran(exchange) and (exchange.failure is None or exchange.failure.kind in ("slip", "error"))
+    failure = exchange.failure
+    answered = ran(exchange) and (failure is None or failure.tentative or failure.kind in ("slip", "error"))
     return (looks and answered) or was_approved(exchange)
 
 

@@ -43,7 +43,13 @@ def find_duplicate(
 
 def successes(objects: Sequence[HeapObject], call: Exchange) -> Iterator[Exchange]:
     """The earlier times that the same call succeeded, newest first."""
-    return (x for x in newest_first(objects) if x.tool == call.tool and x.action.key == call.action.key and x.succeeded)
+    same = (x for x in newest_first(objects) if x.tool == call.tool and x.action.key == call.action.key)
+    return filter(_took_effect, same)
+
+
+def _took_effect(exchange: Exchange) -> bool:
+    """The tone of an answer is too little to risk a second payment on."""
+    return exchange.failure.tentative if exchange.failure else exchange.succeeded
 
 
 def _key(call: ToolCall) -> str:
@@ -58,7 +64,7 @@ def _allowed(objects: Sequence[HeapObject], call: Exchange) -> bool:
             if exchange.action.key == call.action.key:
                 if allowed and refused_by(exchange) == "duplicate":
                     return True
-                if exchange.succeeded:
+                if _took_effect(exchange):
                     return False
         allowed = allowed or any(x.tool == REPEAT_TOOL and x.result.text == ALLOWED for x in item.exchanges)
     return False

@@ -101,7 +101,8 @@ class Gate:
         if admission.entry is None:
             return
         acts = admission.idempotency_key is not None
-        if failure := replace(call.exchange, result=Passage(text_of(result)), message=result).failure:
+        failure = replace(call.exchange, result=Passage(text_of(result)), message=result).failure
+        if failure and not (acts and failure.tentative):
             unsure = acts and not failure.lasting and _NO_ANSWER.search(failure.cause.lower())
             self._end(admission, "unknown" if unsure else "failed", failure.cause)
         else:

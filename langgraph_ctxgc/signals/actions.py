@@ -69,6 +69,8 @@ class Action:
     """Whether the call can fail and still exit with 0, as `make | tail` can."""
     only_looks: bool = False
     """Whether, going by its name or its command, it looks at the world and changes nothing."""
+    verbs: frozenset[str] = frozenset()
+    """The words of the tool's name."""
 
 
 def classify(tool: str, args: Mapping[str, Any]) -> Action:
@@ -105,7 +107,7 @@ def classify(tool: str, args: Mapping[str, Any]) -> Action:
     looks = kind in ("read", "search") or (kind == "other" and bool(words & _LOOK) and not words & (_WRITE | _EDIT))
     quotes = looks or bool(words & _RELAY) if kind == "other" else kind != "run"
     summary = _summary(shown, paths if on_file else ())
-    return Action(kind, paths, changed, summary, key, subject, quotes, only_looks=looks)
+    return Action(kind, paths, changed, summary, key, subject, quotes, only_looks=looks, verbs=words)
 
 
 def fingerprint(tool: str, value: object) -> str:

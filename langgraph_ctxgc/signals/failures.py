@@ -1,29 +1,17 @@
 """Whether a tool result is a failure, and why."""
 
-import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import lru_cache
 
-from langgraph_ctxgc.signals import status, wording
+from langgraph_ctxgc.signals import hints, status, wording
 from langgraph_ctxgc.signals.actions import Action
-from langgraph_ctxgc.signals.lines import Finding, Level, error_lines, findings, judge, plain
-from langgraph_ctxgc.signals.noise import is_log, odd_line
+from langgraph_ctxgc.signals.gist import BRIEF_CHARS, FILE_TROUBLE, LOCATED, RUN_CHARS, content, is_progress, says_no
+from langgraph_ctxgc.signals.lines import Finding, Level, error_lines, findings, judge, kind_of, plain
+from langgraph_ctxgc.signals.noise import is_log, odd_line, standouts
 
 __all__ = ["Diagnosis", "diagnose", "error_lines"]
 
 _CAUSE_CHARS = 300
-_BRIEF_CHARS = 700
-_FRAME = re.compile(r"^</?(?:output|stdout|stderr|result|\w*error)>|</(?:output|stdout|stderr|result|\w*error)>$")
-_HEADING = re.compile(r"(?:observation|output|stdout|stderr|result):|\(no output\)", re.IGNORECASE)
-_SUCCESS = re.compile(
-    r"(?<!un)(?<!not )success|succeeded|\b\d+ pass(?:ed|ing)|tests? passed|^ok\b|^pass$|^done\b"
-    r"|^(?:created|updated|deleted|added|saved|sent|wrote|recorded|marked|closed)\b"
-    r"|has been (?:updated|edited|created|saved|sent)"
-    r"|(?<!未)成功|(?<!未)完成|完了しました|성공|완료|con éxito|com sucesso|avec succès|erfolgreich|успешно"
-)
-_FILE_TROUBLE = re.compile(
-    r"file|path|director|文件|ファイル|파일|archivo|arquivo|fichier|datei|файл|denied", re.IGNORECASE
-)
-_LOCATED = re.compile(r"\W?\d|\S+\.\w+:")
 
 
 @dataclass(frozen=True)
@@ -39,15 +27,24 @@ class Diagnosis:
     kind: str = "error"
     """Lasting: `refusal`, `quota`, `auth`, `protected`, `permission`, `policy`, `constraint` or `missing`.
     Passing: `check` (a red test or build), `slip` (a wrong path or argument) or `transient`. Not known: `error`."""
+    tentative: bool = False
+    """Whether only the tone of the result suggests a failure. The guards then take it that a side effect happened."""
 
 
 def diagnose(action: Action, text: str, *, flagged: bool) -> Diagnosis | None:
     """The failure that a result reports, if any. A result that is not `flagged` as an error may still be one."""
+    # The guards judge a result as it arrives, and the collector does again a moment later.
+    return (_recently_diagnosed if len(text) <= RUN_CHARS else _diagnose)(action, text, flagged)
+
+
+def _diagnose(action: Action, text: str, flagged: bool) -> Diagnosis | None:
     if "\r" in text:
         text = text.replace("\r\n", "\n").replace("\r", "\n")
     fields = status.body(text) if flagged or action.kind != "read" else None
     if fields is not None:
         flagged = flagged or status.reports_failure(fields, about_the_call=not action.quotes)
+        if not flagged and (said := status.message(fields)) and says_no(action, said):
+            return _suspected(text if len(text) <= _CAUSE_CHARS else said)
         if not flagged and action.kind != "run":
             return None
         if not flagged or len(text) > _CAUSE_CHARS or "\\u" in text:
@@ -55,31 +52,46 @@ def diagnose(action: Action, text: str, *, flagged: bool) -> Diagnosis | None:
         elif flagged:
             return _named(" ".join(text.split("\n")), findings("\n".join(status.texts(fields))))
     code = status.exit_code(text, framed=action.quotes)
-    if action.kind == "search" and (code == 1 or flagged) and not _content(text[:_BRIEF_CHARS]):
+    if action.kind == "search" and (code == 1 or flagged) and not content(text[:BRIEF_CHARS]):
         return None  # nothing matched
     if flagged or code or (code is None and _opens_badly(action, text)):
         return _explain(text, findings(text))
+    if code is None and says_no(action, text):
+        return _suspected(text)
     if action.quotes and not _reports_progress(action, text):
         return _explain(text, findings(text)) if action.hides_exit and _opens_badly(action, text) else None
     found = findings(text)
     return _explain(text, found) if found and _failed(text, found, code == 0 and not action.hides_exit) else None
 
 
+_recently_diagnosed = lru_cache(maxsize=16)(_diagnose)
+
+
+def _suspected(text: str) -> Diagnosis:
+    found = findings(text)
+    diagnosis = _explain(text, found)
+    if any(finding.level > Level.MENTION and not finding.routine for finding in found):
+        return diagnosis
+    if any(map(hints.hints_at_failure, diagnosis.cause.split("\n"))):
+        return replace(diagnosis, tentative=True)
+    return Diagnosis(diagnosis.cause, tentative=True)  # a mere remark rules nothing out
+
+
 def _opens_badly(action: Action, text: str) -> bool:
     """Whether a result starts with an error message, or is no more than a complaint."""
-    head = text[: 2 * _BRIEF_CHARS]
+    head = text[: 2 * BRIEF_CHARS]
     if head.lstrip().startswith(("<error>", "<tool_use_error>", "<tool_error>")):
         return True
-    rows = _content(head, limit=9)
+    rows = content(head, limit=9)
     first = judge(rows[0]) if rows else None
-    if first is None or _reassures(rows[0]):
+    if first is None or hints.all_is_well(rows[0]):
         return False
-    brief = len(text) <= _BRIEF_CHARS and len(rows) <= 3
+    brief = len(text) <= BRIEF_CHARS and len(rows) <= 3
     if action.kind in ("read", "search"):
         # A log file may start with an error, and so may a matched line.
-        if len(rows) > 8 or _LOCATED.match(rows[0]):
+        if len(rows) > 8 or LOCATED.match(rows[0]):
             return False
-        complains = first.level >= Level.COMPLAINT and (first.lasting or bool(_FILE_TROUBLE.search(rows[0])))
+        complains = first.level >= Level.COMPLAINT and (first.lasting or bool(FILE_TROUBLE.search(rows[0])))
         reports = first.level == Level.REPORT and not rows[0].startswith("{")
         return reports or rows[0].endswith(("ERROR:", "Error:")) or (brief and complains)
     if not action.quotes and not brief:
@@ -100,44 +112,35 @@ def _failed(text: str, found: list[Finding], exited_well: bool) -> bool:
     """Whether a command failed, judged by all that it printed."""
     if exited_well:  # some clients, curl for one, exit with 0 when the server says no
         return any(finding.lasting and finding.level >= Level.VERDICT for finding in found[:1])
-    ending = _content(text[-_BRIEF_CHARS:])[-3:]
+    ending = content(text[-BRIEF_CHARS:])[-3:]
     if any(finding.level == Level.VERDICT for finding in found):
         return True
     # A "done" that ends every line of progress says nothing of the whole.
-    if any(_reassures(row) and not _is_progress(row, text) for row in ending[-2:]):
+    if any(hints.reassures(row) and not is_progress(row, text) for row in ending[-2:]):
         return False
     return any(
         finding.level == Level.REPORT
         or (finding.level == Level.COMPLAINT and not finding.routine and (finding.lasting or finding.text in ending))
         for finding in found
+        if finding.level == Level.REPORT or not hints.all_is_well(finding.text)
     )
 
 
-def _is_progress(row: str, text: str) -> bool:
-    success = _SUCCESS.search(row.lower())
-    return success is not None and text[-5_000:].lower().count(success[0]) > 3
-
-
-def _reassures(row: str) -> bool:
-    """Whether a line reports success before it speaks of any trouble, as "Created ticket: login failed" does."""
-    success = _SUCCESS.search(row[:200].lower())
-    if success is None or re.search(r"\bbut\b|但", row):
-        return False
-    finding = judge(row)
-    return finding is None or (finding.level < Level.VERDICT and not judge(row[: success.end()]))
-
-
 def _explain(text: str, found: list[Finding]) -> Diagnosis:
-    if len(text) <= _BRIEF_CHARS:
-        rows = _content(text)
+    if len(text) <= BRIEF_CHARS:
+        rows = content(text)
         if len(rows) <= 3 and len(whole := "\n".join(rows)) <= _CAUSE_CHARS:
             return _named(whole or plain(text) or "no output", found)
+    odd_rows = standouts(content(text)) if len(text) <= RUN_CHARS else []
+    telling = [finding.text for finding in found if not finding.routine and finding.level > Level.COMPLAINT]
+    if odd_rows and len(whole := "\n".join(odd_rows)) <= _CAUSE_CHARS and all(row in whole for row in telling[:1]):
+        return _named(whole, [finding for finding in found if finding.text in odd_rows])
     lines = [found[0].text] if found else []
     if found and found[0].text.endswith((":", "：")):  # the reason follows
         after = text.find(found[0].text) + len(found[0].text)
-        lines += _content(text[after : after + _BRIEF_CHARS], limit=1)
+        lines += content(text[after : after + BRIEF_CHARS], limit=1)
     elif not found or found[0].kind == "error" or found[0].routine or found[0].level == Level.MENTION:
-        rows = _content(text)
+        rows = content(text)
         if odd := odd_line(rows):
             lines.insert(int(bool(found) and found[0].level == Level.REPORT and not found[0].routine), odd)
         elif not found:
@@ -156,19 +159,9 @@ def _named(cause: str, found: list[Finding]) -> Diagnosis:
         finding.kind for finding in found[:3] if not finding.lasting or finding.text[:40] in cause or len(found) < 3
     )
     kind = next((kind for kind in kinds if kind != "error"), "error")
+    if kind == "error":
+        kind = kind_of(hints.spelled_out(cause))
     return Diagnosis(cause, kind in wording.RULES_OUT, wording.RULES_OUT.get(kind, ""), kind)
-
-
-def _content(text: str, limit: int | None = None) -> list[str]:
-    """The lines of a result without what the harness put around them."""
-    rows: list[str] = []
-    for line in text.split("\n"):
-        row = plain(_FRAME.sub("", line) if "<" in line else line)
-        if row and not (len(row) < 60 and (status.is_exit_line(row) or _HEADING.fullmatch(row))):
-            rows.append(row)
-            if len(rows) == limit:
-                break
-    return rows
 
 
 def _fit(lines: list[str]) -> str:

@@ -29,7 +29,7 @@ class Level(IntEnum):
     """It has the form of an error message, which gives the reason."""
 
 
-def _any(*patterns: str) -> re.Pattern[str]:
+def any_of(*patterns: str) -> re.Pattern[str]:
     return re.compile("|".join(patterns))
 
 
@@ -39,7 +39,7 @@ _LABEL = (
     r"|échec|fallo|falha|fehler|schwerwiegend|ошибка|сбой|错误|錯誤|致命错误|失败|失敗|异常|エラー|오류|에러|실패)"
 )
 _STAMP = r"^[\W\d_tz]{0,40}"
-_REPORT = _any(
+_REPORT = any_of(
     # error: …, [ERROR] …, remote: error: …, error[E0308]: …, ERROR 1045 (28000): …
     rf"{_STAMP}(?:[\w./-]{{1,40}}: )?{_LABEL}(?:\[\w+\]| [a-z]{{0,4}}-?\d+)?(?: ?\([^)]{{1,60}}\))? ?[:：\]!] ?\S",
     r"^(?:caused by: |uncaught |\w+: )?[\w.$:]*(?:error|exception|notexist|notfound|denied)(?: \[\w+\])?: \S",
@@ -52,7 +52,7 @@ _REPORT = _any(
     r"^msg \d+, level 1[1-9]|\blevel=(?:error|fatal)",
 )
 _PROGRAM_SAYS = re.compile(r"[\w./()-]{1,60}(?::\w+){0,2} ?: ")
-_VERDICT = _any(
+_VERDICT = any_of(
     r"^traceback \(most recent|^(?:--- )?fail(?:ed)?(?:$|[:\t(]| +[(\[]| +\S*[/.]\S)|^(?:g?make|ninja)\S*: \*\*\*",
     r"\b[1-9]\d* (?:\w+ )?(?:failed|failing|failures?|errors?)(?:$|[,.;)|]| in | \(| generated| found| ==)",
     r"\b(?:failures|errors|failed)[:=] ?[1-9]",
@@ -61,7 +61,7 @@ _VERDICT = _any(
     r"^npm (?:err!|error)|\[fail(?:ed)?\]|^failed to ",
     r"command.{0,200} timed out|\.\.\. (?:fail|failed|error)$|[1-9]\d* ?[个件개]?.{0,4}(?:失败|失敗|실패)",
 )
-_HTTP = _any(
+_HTTP = any_of(
     r"(?:^<? ?http/[\d.]+ |^http |^status(?:.code)?\W{1,3}"
     r"|\b(?:get|post|put|patch|delete) \S+(?: http/[\d.]+)?\W{1,5}|\bstatus(?:.code)?[=:] ?|\bhttp "
     r"|(?:error|returned|responded with|failed with)\D{1,16})([45]\d\d)\b",
@@ -69,19 +69,23 @@ _HTTP = _any(
 )
 _HTTP_KINDS = {"401": "auth", "402": "quota", "403": "permission", "423": "protected", "429": "quota", "451": "policy"}
 _LOUD = re.compile(r"(?<![\w.=\"'*])(?:ERROR|FATAL|CRITICAL|DENIED|REJECTED|BLOCKED|REFUSED|FORBIDDEN)[\s:\]]+\S")
-_QUOTATION = _any(
+_QUOTATION = any_of(
     # Numbered or matched lines of a file, diffs, stack frames and source code.
-    r"^(?:\d+(?:\t|→|:(?!\d)| [|│])|[d-][r-][w-][xs-]|[+>]|#(?!\d)|-(?!-|bash)|//|/\*|at \S|file \")",
+    r"^(?:\d+(?:\t|→|:(?!\d)| [|│])|[d-][r-][w-][xs-]|[+>]|#(?!\d)|-(?!-|bash)|//|/\*|file \")",
+    r"^\[\S+ (?:\(root-commit\) )?[0-9a-f]{7,12}\] ",  # the subject of a commit
     r"^[^\s:]+[:-]\d+[:-](?:\t|  |[a-y/#])",
-    r"^(?:raise|throw|return|except|catch|if|elif|def|func|class|import|from|const|let|var|assert|with|print|and|or)\b",
     r"[{(]$|\);$|^[\w.]+ :?= |^[\w.]+\(.*\)[,;]?$|^\w+: [\w.]+(?: \| \w+)?[,;]$",
 )
-_CALM = _any(
+# For lines as they are written: "Import blocked" is no source code.
+_KEYWORD = re.compile(
+    r"(?:raise|throw|return|except|catch|if|elif|def|func|class|import|from|const|let|var|assert|with|print|and|or|at)\b"
+)
+_CALM = any_of(
     rf"{_STAMP}(?:npm )?(?:warn|info\b|debug\b|note\b|hint\b|notice\b|ok\b|pass\b|skip|警告)",
     r"^[✓✔√✅]|^=== [a-z]+ +test",
     r"warning\b ?[:\]]|^debconf: |(?:\.\.\. ok|\bpassed|\bskipped)(?: +\[ *\d+%\])?$",
 )
-_NOTHING_WRONG = _any(
+_NOTHING_WRONG = any_of(
     r"\b(?:0|no|zero|without|sin|sem|sans|aucune?|keine|ohne|без|нет) (?:\w+ )?"
     r"(?:erro|erreur|fail|fall|falh|échec|fehl|exception|conflict|ошиб|rejected|denied|blocked)\w*",
     r"(?:err|fail|fall|falh|échec|fehl|ошиб|rejected|denied|blocked)\w{0,12}"
@@ -91,13 +95,18 @@ _NOTHING_WRONG = _any(
     r"xfail|expected failures?\b",
 )
 # A test's name or a compiler's message may use any word, "denied" and "read-only" too.
-_ABOUT_CODE = _any(
-    r"assert|import cycle|\b(?:type|syntax|name|attribute|key|index)error",
-    r"^\S+\.\w+[:(]\d+[:,]|^(?:--- )?(?:fail|failed|error):? +(?:test|\S+::)",
+_ABOUT_CODE = any_of(
+    r"import cycle|\b(?:type|syntax|name|attribute|key|index)error|^\S+\.\w+[:(]\d+[:,]",
 )
-_KINDS = ("refusal", "transient", "slip", *wording.RULES_OUT, "check", *(f"?{kind}" for kind in wording.RULES_OUT))
+_ABOUT_TEST = any_of(
+    r"assert(?!ion (?!fail))|^(?:--- )?(?:fail|failed|error):? +(?:test|\S+::)",
+    r"^\S{0,200}?(?:test|spec)[^\s:]{0,80}:\d",
+)
+_TURNED_DOWN = re.compile(r"\b(?:rejected|declined|blocked)\b")
 # Lines that have the form of a failure without any of its words.
-_MARK = re.compile(r"\n[ <]*+(?:e[: ]|ora-|pls-|not ok|http|status|curl: |msg |[✗✖✘×❌⛔]|g?make|ninja|[45]\d\d )")
+_MARK = re.compile(
+    r"\n[ <]*+(?:e[: ]|ora-|pls-|not ok|http|status|curl: |msg |[✗✖✘×❌⛔]|(?:g?make|ninja)\S{0,9}: |[45]\d\d )"
+)
 _FIGURES = re.compile(r"[: =](?:\d++:\d++: |[45]\d\d\b)")
 _FILE_NAME = re.compile(r"(?<![\w./-])(?:[\w.-]*+/[\w./-]++|[\w-]++\.[a-z]{1,4}\b)", re.ASCII)
 _NUMBER = re.compile(r"\d+")
@@ -154,16 +163,17 @@ def judge(line: str) -> Finding | None:
     """What one line says about a failure, if anything."""
     shown = plain(line[: 2 * _JUDGED_CHARS])
     low = shown[:_JUDGED_CHARS].lower()
-    if _QUOTATION.search(low) and not (low[0].isalpha() and low[-1] not in ";,{" and _REPORT.search(low)):
+    quoted = _QUOTATION.search(low) or _KEYWORD.match(shown)
+    if quoted and not (low[0].isalpha() and low[-1] not in ";,{" and _REPORT.search(low)):
         return None
-    low = _NOTHING_WRONG.sub(" ", low)
+    low = claims(low)
     verdict = _VERDICT.search(low)
     if not verdict and _CALM.search(low):
         return None
-    topics = wording.topics(_FILE_NAME.sub(" ", low))
+    topics = wording.topics(without_names(low))
     if http := _HTTP.search(low):
         topics.add(_HTTP_KINDS.get(http[1] or http[2], "complaint"))
-    complains = any(topic[0] != "?" and topic not in ("mention", "check") for topic in topics)
+    complains = any(topic[0] != "?" and topic not in ("mention", "check", "setback") for topic in topics)
     if _REPORT.search(low) or (complains and _PROGRAM_SAYS.match(low) and not verdict):
         level = Level.REPORT
     elif verdict or http:
@@ -182,12 +192,44 @@ def plain(line: str) -> str:
     return (_COLOUR.sub("", line) if "\x1b" in line else line).strip()
 
 
+def is_statement(line: str) -> bool:
+    """Whether a line speaks for the tool: it is no quotation, and no mere note or warning."""
+    low = line[:_JUDGED_CHARS].lower()
+    return not (_QUOTATION.search(low) or _KEYWORD.match(line) or _CALM.search(low))
+
+
+def claims(low: str) -> str:
+    """A lower-case line without its denials of trouble, such as "0 errors"."""
+    return _NOTHING_WRONG.sub(" ", low)
+
+
+def without_names(line: str) -> str:
+    """A line without its file names, which may hold any word."""
+    return _FILE_NAME.sub(" ", line)
+
+
+def kind_of(line: str) -> str:
+    """The kind of failure that a line names, given that it is the cause of one."""
+    low = claims(line[:_JUDGED_CHARS].lower())
+    return _kind(low, wording.topics(without_names(low)))
+
+
 def _kind(low: str, topics: set[str]) -> str:
-    if _ABOUT_CODE.search(low):
+    if _ABOUT_TEST.search(low):
         return "check"
     if re.match(r"\S*sh: (?:\d+: )?\S+ not found", low):
         return "missing"
-    return next((kind.removeprefix("?") for kind in _KINDS if kind in topics), "error")
+    named = next((kind for kind in wording.RULES_OUT if kind in topics), None)
+    hinted = next((kind for kind in wording.RULES_OUT if f"?{kind}" in topics), None)
+    routine = next((kind for kind in ("transient", "slip", "check") if kind in topics), None)
+    # Where the signs disagree, the failure is neither called lasting nor passed over as routine.
+    if _ABOUT_CODE.search(low):
+        return "error" if named else "check"
+    if routine == "transient" and named not in (None, "refusal"):
+        return "error"
+    if routine and not named and (hinted or _TURNED_DOWN.search(low)):
+        return "error"
+    return named or routine or hinted or "error"
 
 
 def _shape(finding: Finding) -> tuple[str, ...]:

@@ -5,8 +5,10 @@ from collections import Counter
 
 _DIGITS = str.maketrans("", "", "0123456789")
 _WORD = re.compile(r"(?<![\w/.-])[^\W\d_]{2,}+(?![\w/-]|\.\w)")
+_TERM = re.compile(r"(?<![A-Za-z\d_/.-])[^\W\d]{2,}+(?![A-Za-z/-]|\.\w|\d++[a-f])")
 _LINE_CHARS = 300
 _COMMON = 4
+_MOST_STANDOUTS = 5
 _SAMPLE_CHARS = 4_000
 _WRITTEN = re.compile(
     r"^(?:[#<>|`]|[-*] |\d+[.)] |\d+[\t→]|\S+\.\w+:|\"\w+\":|(?:import|from|def|class|return|if|for) )"
@@ -20,6 +22,27 @@ def is_log(text: str) -> bool:
     written = [row for row in rows if _WRITTEN.search(row)]
     # Progress lines may end in a full stop too, but then they differ in little but their numbers.
     return len(rows) > 3 and len({row.translate(_DIGITS) for row in written}) <= max(1, len(rows) // 6)
+
+
+def standouts(rows: list[str]) -> list[str]:
+    """The few lines that break a run of uniform progress, in order. Nothing if the text is no such run."""
+    common = min(_COMMON, 2 + len(rows) // 14)
+    shapes = [row[:_LINE_CHARS].translate(_DIGITS) for row in rows]
+    repeats = Counter(shapes)
+    example = dict(zip(shapes, rows, strict=True))
+    words = {shape: frozenset(_TERM.findall(row[:_LINE_CHARS])) for shape, row in example.items()}
+    uses = Counter(word for shape in shapes for word in words[shape])
+    usual = {word for word, count in uses.items() if count >= common}
+    templates = Counter(words[shape] & usual for shape in shapes)
+    # A template has blanks for a name or two. A line without words is a rule or a row of figures.
+    odd = [
+        row
+        for shape, row in zip(shapes, rows, strict=True)
+        if repeats[shape] < common
+        and (own := words[shape] - usual)
+        and (own == words[shape] or templates[words[shape] & usual] < common or len("".join(own).encode()) > 20)
+    ]
+    return odd if len(odd) <= min(_MOST_STANDOUTS, len(rows) // 2) else []
 
 
 def odd_line(rows: list[str]) -> str | None:

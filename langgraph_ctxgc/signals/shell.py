@@ -4,6 +4,7 @@ import posixpath
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Literal
 
 _MAX_CHARS = 20_000
@@ -115,6 +116,7 @@ def looks_like_path(word: str) -> bool:
     return bool(_EXTENSION.search(word)) or ("/" in word and not word.endswith("...") and not word.startswith("s/"))
 
 
+@lru_cache(maxsize=16)  # a call is read before it runs, after, and again by the collector
 def parse(line: str) -> Script:
     main: list[Command] = []
     paths: list[str] = []

@@ -88,6 +88,13 @@ def reports_failure(fields: Mapping[str, object], *, about_the_call: bool) -> bo
     return False
 
 
+def message(fields: Mapping[str, object]) -> str:
+    """What an object says, if it is little more than a message: no record, and no statement of success."""
+    said = [value for name, value in fields.items() if name in _MESSAGES and isinstance(value, str)]
+    fine = any(value is True or value in ("ok", "success", 0, 200) for value in fields.values())
+    return said[0] if said and len(fields) <= 3 and "id" not in fields and not fine else ""
+
+
 def texts(value: object, depth: int = 0) -> Iterator[str]:
     """The strings in an object, those under the usual names for a message first."""
     if isinstance(value, str):

@@ -78,6 +78,11 @@ def test_a_failed_side_effect_may_be_tried_again_with_the_same_key():
     assert bank.keys[0] == bank.keys[1]
 
 
+def test_the_tone_of_an_answer_does_not_unlock_a_second_side_effect():
+    bank = Bank(lambda count: "Please allow three days for the money to arrive")
+    assert "already succeeded" in bank.agent().run(PAY, PAY)[1]
+
+
 def test_an_undeclared_shell_is_never_deduplicated():
     send = call("shell", command="./send-invoice")
     assert Agent([shell({"./send-invoice": "sent"})]).run(send, send) == ["sent", "sent"]
