@@ -1,8 +1,6 @@
 """Writing and reading checkpoints: values go to the store, and references to them go to the saver."""
 
-import threading
-from collections import OrderedDict
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from langchain_core.messages import BaseMessage, RemoveMessage
@@ -18,28 +16,23 @@ from langgraph.checkpoint.serde.types import _TranscriptRef, _TranscriptWrite
 from langgraph.types import Overwrite
 
 from langgraph_ctxgc.errors import StoreError
+from langgraph_ctxgc.saver.arrivals import Arrivals
 from langgraph_ctxgc.saver.backends import Backend
 from langgraph_ctxgc.saver.place import Place
 from langgraph_ctxgc.saver.transcripts import Transcripts
 from langgraph_ctxgc.saver.values import reference, referent, referents, stays_inline, values_of
-from langgraph_ctxgc.store.archive import Key, Shelf, keyed
+from langgraph_ctxgc.store.archive import Shelf
 from langgraph_ctxgc.store.content import Node
 from langgraph_ctxgc.store.database import Transaction
-from langgraph_ctxgc.store.packer import messages_in
+from langgraph_ctxgc.store.packer import slices_in
 from langgraph_ctxgc.store.store import Store
-
-_REMEMBERED_CHECKPOINTS = 256
-
-_Archived = dict[str, Collection[Key]]
-"""For each channel, messages that are known to be in the archive."""
 
 
 class Checkpoints:
     def __init__(self, store: Store, backend: Backend) -> None:
         self.store, self.backend = store, backend
         self.transcripts = Transcripts(store, backend)
-        self._archived: OrderedDict[Place, _Archived] = OrderedDict()
-        self._lock = threading.Lock()
+        self._arrivals = Arrivals(store.archive)
 
     def put(
         self, config: RunnableConfig, checkpoint: Checkpoint, metadata: CheckpointMetadata, versions: ChannelVersions
@@ -50,24 +43,22 @@ class Checkpoints:
         appends = {c: self.transcripts.adopt(place, v) for c, v in values.items() if isinstance(v, _TranscriptWrite)}
         pointers = {channel: _TranscriptRef(write.transcript_id, write.head) for channel, write in appends.items()}
         stored, nodes = self._pack((values | pointers).values())
-        lists = {channel: messages_in(node) for channel, node in zip(values, nodes, strict=True) if node}
-        lists |= self._deltas(parent, checkpoint, metadata, versions)
-        lists |= {c: [self.store.packer.pack(entry.value) for entry in write.entries] for c, write in appends.items()}
-        arrivals, archived = self._arrivals(parent, lists)
+        entries = {c: [self.store.packer.pack(entry.value) for entry in write.entries] for c, write in appends.items()}
+        lists = {channel: slices_in(node) for channel, node in zip(values, nodes, strict=True) if node}
+        for channel, added in (self._deltas(parent, checkpoint, metadata, versions) | entries).items():
+            lists[channel] = [Node.of(b"", added)]
+        arrivals = self._arrivals.since(parent, lists)
         # Content is committed before the checkpoint that refers to it, or together with it.
         with self.backend.atomic():
             with self.store.database.write() as tx:
                 self._keep(tx, place, nodes)
                 for channel, write in appends.items():
-                    self.transcripts.append(tx, place, write, lists[channel])
+                    self.transcripts.append(tx, place, write, entries[channel])
                 for channel, messages in arrivals.items():
                     self.store.archive.add(tx, Shelf(*place[:2], channel), messages, place.checkpoint_id)
             lean: Checkpoint = {**checkpoint, "channel_values": dict(zip(values, stored, strict=True))}
             saved: RunnableConfig = self.backend.call("put", config, lean, metadata, versions)
-        with self._lock:
-            self._archived[place] = archived
-            if len(self._archived) > _REMEMBERED_CHECKPOINTS:
-                self._archived.popitem(last=False)
+        self._arrivals.archived(parent, place, lists)
         return saved
 
     def put_writes(
@@ -106,29 +97,6 @@ class Checkpoints:
                 if isinstance(item, BaseMessage) and not isinstance(item, RemoveMessage):
                     deltas[channel].append(self.store.packer.pack(item))
         return deltas
-
-    def _arrivals(
-        self, parent: Place, lists: Mapping[str, Sequence[Node]]
-    ) -> tuple[dict[str, dict[Key, Node]], _Archived]:
-        """The messages to add to the archive, and those that the next checkpoint need not add."""
-        with self._lock:
-            archived = self._archived.pop(parent, {})
-        arrivals = {}
-        for channel, messages in lists.items():
-            if channel.startswith("__") or not messages:
-                continue
-            present = keyed(messages)
-            known = archived[channel] if channel in archived else self._in_archive(parent, channel)
-            if new := {key: node for key, node in present.items() if key not in known}:
-                arrivals[channel] = new
-            archived[channel] = set(present)
-        return arrivals, archived
-
-    def _in_archive(self, place: Place, channel: str) -> set[Key]:
-        """A subgraph inherits its parent's history at every call. Archiving that again would be quadratic."""
-        path = place.namespace.split("|")
-        namespaces = {"|".join(path[:depth]) for depth in range(len(path) + 1)}
-        return {key for name in namespaces for key in self.store.archive.keys(Shelf(place.thread_id, name, channel))}
 
     def get(self, config: RunnableConfig) -> CheckpointTuple | None:
         saved = self.backend.get(config)

@@ -2,7 +2,7 @@
 
 import heapq
 import math
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from langchain_core.messages import BaseMessage
@@ -41,14 +41,15 @@ class Shelf:
         return (self.thread_id, self.namespace, self.channel)
 
 
+def keys_of(hashes: Iterable[bytes]) -> Iterator[Key]:
+    counts: dict[bytes, int] = {}
+    for hash_ in hashes:
+        counts[hash_] = occurrence = counts.get(hash_, -1) + 1
+        yield hash_, occurrence
+
+
 def keyed(nodes: Sequence[Node]) -> dict[Key, Node]:
-    found = {(node.hash, 0): node for node in nodes}
-    if len(found) < len(nodes):
-        found, counts = {}, dict.fromkeys((node.hash for node in nodes), 0)
-        for node in nodes:
-            found[node.hash, counts[node.hash]] = node
-            counts[node.hash] += 1
-    return found
+    return dict(zip(keys_of(node.hash for node in nodes), nodes, strict=True))
 
 
 class Archive:

@@ -9,6 +9,8 @@ import json
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import compress, count
+from operator import is_not
 from typing import Any
 
 from langchain_core.messages import BaseMessage
@@ -16,6 +18,7 @@ from langchain_core.messages import BaseMessage
 from langgraph_ctxgc.errors import InputError, StoreError
 from langgraph_ctxgc.store.content import Content, Node, digest
 from langgraph_ctxgc.store.database import Database, Row, Transaction, copy_rows
+from langgraph_ctxgc.store.memo import are_equal
 from langgraph_ctxgc.store.packer import Packer
 
 _SCHEMA = [
@@ -86,13 +89,6 @@ def _link(previous: bytes, scope: Scope, number: int, kind: str, body: bytes, re
     return digest(previous, place, body, request, state)
 
 
-def _same(one: BaseMessage, other: BaseMessage) -> bool:
-    try:
-        return one.__dict__ == other.__dict__ and one.__pydantic_extra__ == other.__pydantic_extra__
-    except (ValueError, TypeError, RuntimeError):  # An array has no truth value.
-        return False
-
-
 class AuditLog:
     def __init__(
         self, database: Database, content: Content, packer: Packer, on_write: Callable[[str, int], None]
@@ -138,9 +134,9 @@ class AuditLog:
         request = list(messages)
         with self._lock:
             previous = self._latest.pop(scope, ())
-        for place, (old, new) in enumerate(zip(previous, messages, strict=False)):
-            if old is not new and _same(old, new):
-                request[place] = old
+        for place in compress(count(), map(is_not, previous, messages)):
+            if are_equal(previous[place], messages[place]):
+                request[place] = previous[place]
         try:
             node = self._packer.pack(request)
         except TypeError:

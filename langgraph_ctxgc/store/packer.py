@@ -4,17 +4,17 @@ A long list or dict becomes a tree of slices, so that adding to it makes a few s
 A message is a node, and so is its long content. Whatever is not cut is left to the checkpointer's serializer.
 """
 
-import weakref
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from itertools import chain, islice
-from typing import Any, NamedTuple
+from typing import Any
 
 from langchain_core.messages import BaseMessage
 
 from langgraph_ctxgc.errors import StoreError
 from langgraph_ctxgc.store.codec import Serializer
 from langgraph_ctxgc.store.content import TEXT, Loaded, Node
+from langgraph_ctxgc.store.memo import IMMUTABLE, Memo
 
 # The first byte of a node's body.
 _VALUE, _MESSAGE, _LIST, _DICT, _SLICES, _BOX = b"v", b"m", b"l", b"d", b"s", b"b"
@@ -24,7 +24,6 @@ _MAX_DEPTH = 8
 _LONG_TEXT = 200
 # A node costs about 100 bytes of row and index, so small things are not worth cutting.
 _WHOLE_BYTES, _WHOLE_BYTES_PER_ITEM = 512, 64
-_IMMUTABLE = frozenset({str, int, float, bool, bytes, type(None)})
 
 
 @dataclass(frozen=True)
@@ -36,51 +35,18 @@ class Box:
     close: Callable[[Any], Any]
 
 
-class _Packed(NamedTuple):
-    node: Node
-    fields: dict[str, Any]
-    extra: dict[str, Any] | None
-    watcher: weakref.ref[BaseMessage]
-
-
-class _Opaque(Exception):
-    """A value whose changes a comparison might miss."""
-
-
-def _frozen(value: Any, depth: int = 0) -> Any:
-    """A copy that shares only what cannot change. Comparing with it is quick, as equal strings are identical."""
-    kind = type(value)
-    if kind in _IMMUTABLE:
-        return value
-    if depth < 50:
-        if kind is dict:
-            return {key: _frozen(item, depth + 1) for key, item in list(value.items())}
-        if kind is list or kind is tuple:
-            return kind([_frozen(item, depth + 1) for item in value])
-    raise _Opaque
-
-
 class Packer:
     def __init__(self, serde: Serializer, boxes: Mapping[type, Box] | None = None) -> None:
         self._serde = serde
         self._boxes = boxes or {}
-        # An entry lasts as long as its message does.
-        self._messages: dict[int, _Packed] = {}
+        self._memo = Memo()
 
     def pack(self, value: Any, depth: int = 0) -> Node:
-        # Identity alone would miss an edit in place.
-        if known := self._messages.get(id(value)):
-            node, fields, extra, _ = known
-            try:
-                if value.__dict__ == fields and value.__pydantic_extra__ == extra:
-                    return node
-            except (ValueError, TypeError, RuntimeError):  # A field has become an array, which has no truth value.
-                pass
         kind = type(value)
         if kind is str:
             return Node.of(value)
         if isinstance(value, BaseMessage):
-            return self._pack_message(value)
+            return self._memo.message(value, self._message_node)
         if box := self._boxes.get(kind):
             return Node.of(_BOX + box.name.encode(), [self.pack(box.open(value), depth + 1)])
         if depth < _MAX_DEPTH and (kind is list or (kind is dict and all(type(key) is str for key in value))):
@@ -97,6 +63,9 @@ class Packer:
 
     def _pack_collection(self, value: Any, depth: int) -> Node:
         count, span = len(value), _FAN_OUT
+        full = count == _FAN_OUT and type(value) is list
+        if full and (known := self._memo.run(value)):
+            return known
         if not self._has_messages(value, depth):
             whole = self._dump(value)
             if len(whole) < _WHOLE_BYTES + _WHOLE_BYTES_PER_ITEM * min(count, _FAN_OUT):
@@ -104,9 +73,12 @@ class Packer:
             if count > _FAN_OUT and len(whole) < count * 16:  # Numbers, say: 32 would make a tiny node.
                 span = 128
         if count <= _FAN_OUT:
-            if type(value) is list:
-                return Node.of(_LIST, [self.pack(item, depth + 1) for item in value])
-            return Node.of(_DICT + self._dump(list(value)), [self.pack(item, depth + 1) for item in value.values()])
+            if type(value) is dict:
+                return Node.of(_DICT + self._dump(list(value)), [self.pack(item, depth + 1) for item in value.values()])
+            node = Node.of(_LIST, [self.pack(item, depth + 1) for item in value])
+            if full:
+                self._memo.note_run(value, node)
+            return node
         while span * _FAN_OUT < count:
             span *= _FAN_OUT
         items = value if type(value) is list else list(value.items())
@@ -116,24 +88,13 @@ class Packer:
     def _has_messages(self, value: Any, depth: int) -> bool:
         """A guess from a sample. A wrong "no" costs time, as the value is serialized whole before it is cut."""
         kind = type(value)
-        if kind in _IMMUTABLE or depth >= _MAX_DEPTH:
+        if kind in IMMUTABLE or depth >= _MAX_DEPTH:
             return False
         if kind is list:
             return any(self._has_messages(item, depth + 1) for item in value[:1] + value[1:][-1:])
         if kind is dict:
             return any(self._has_messages(item, depth + 1) for item in islice(value.copy().values(), _FAN_OUT))
         return kind in self._boxes or isinstance(value, BaseMessage)
-
-    def _pack_message(self, message: BaseMessage) -> Node:
-        try:
-            fields, extra = _frozen(message.__dict__), _frozen(message.__pydantic_extra__)
-        except _Opaque:
-            return self._message_node(message)
-        # Made from the copy, because the graph may go on changing the message in another thread.
-        node = self._message_node(message.model_copy(update=fields))
-        key, messages = id(message), self._messages
-        messages[key] = _Packed(node, fields, extra, weakref.ref(message, lambda _: messages.pop(key, None)))
-        return node
 
     def _message_node(self, message: BaseMessage) -> Node:
         """Content stands apart, since the same content comes back under another id, or before it has one."""
@@ -179,14 +140,16 @@ class Packer:
         return self._serde.loads_typed((kind.decode(), data))
 
 
-def messages_in(node: Node) -> list[Node]:
-    """The messages of a packed list, in order. The list may be boxed."""
+def slices_in(node: Node) -> list[Node]:
+    """The nodes whose children are the items of a packed list, in order. The list may be boxed."""
     kind = node.body[:1]  # A text's first character equals none of these bytes.
-    if kind == _LIST:
-        return [child for child in node.children if child.body[:1] == _MESSAGE]
     if kind in (_SLICES, _BOX):
-        return list(chain.from_iterable(map(messages_in, node.children)))
-    return []
+        return list(chain.from_iterable(map(slices_in, node.children)))
+    return [node] if kind == _LIST else []
+
+
+def is_message(node: Node) -> bool:
+    return node.body[:1] == _MESSAGE
 
 
 def _plain(value: Any, depth: int = 0) -> Any:
