@@ -15,6 +15,7 @@ Kind = Literal["read", "search", "write", "edit", "run", "plan", "other"]
 _SUMMARY_CHARS = 200
 _MAX_DEPTH = 24
 _MAX_PATHS = 20
+_SORTED_JSON = json.JSONEncoder(sort_keys=True)
 
 
 def _names(text: str) -> frozenset[str]:
@@ -112,15 +113,15 @@ def classify(tool: str, args: Mapping[str, Any]) -> Action:
 
 def fingerprint(tool: str, value: object) -> str:
     """A short hash of a tool's name and a value, whatever the order of its keys."""
-    text = json.dumps([tool, _canonical(value, 0)], sort_keys=True)
+    text = _SORTED_JSON.encode([tool, _canonical(value, 0)])
     return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
 def _canonical(value: object, depth: int) -> object:
-    if isinstance(value, float) and value.is_integer():
-        return int(value)
-    if value is None or isinstance(value, str | int | float):
+    if value is None or isinstance(value, (str, int)):
         return value
+    if isinstance(value, float):
+        return int(value) if value.is_integer() else value
     if depth > _MAX_DEPTH:
         return list(_leaves(value))
     if isinstance(value, Mapping):

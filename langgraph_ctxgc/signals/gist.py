@@ -31,7 +31,7 @@ def content(text: str, limit: int | None = None) -> list[str]:
     """The lines of a result without what the harness put around them."""
     rows: list[str] = []
     for line in text.split("\n"):
-        row = plain(_FRAME.sub("", line) if "<" in line else line)
+        row = plain(_FRAME.sub("", line) if line[:1] == "<" or line[-1:] == ">" else line)
         if row and not (len(row) < 60 and (status.is_exit_line(row) or _HEADING.fullmatch(row))):
             rows.append(row)
             if len(rows) == limit:
@@ -44,11 +44,11 @@ def says_no(action: Action, text: str) -> bool:
     shows_file = action.kind == "read" or (action.kind == "search" and (bool(action.paths) or not action.verbs))
     if action.kind == "plan" or len(text) > RUN_CHARS or (action.only_looks and _LOG_FILE.search(action.summary)):
         return False
-    rows = content(text)
-    if action.kind == "edit" and rows and hints.reassures(rows[0]) and not is_progress(rows[0], text):
-        return False  # the edited lines follow
     if shows_file:
-        return _is_no_content(rows, text)
+        return _is_no_content(text)
+    if action.kind == "edit" and any(hints.reassures(row) and not is_progress(row, text) for row in content(text, 1)):
+        return False  # the edited lines follow
+    rows = content(text)
     # A tool that was told to do something says that it did, and a run of progress does not stop for small talk.
     acts = bool(action.verbs & _DEEDS) and not action.only_looks
     terse = len(rows) == 1 and (acts or kind_of(rows[0]) in wording.RULES_OUT)
@@ -70,12 +70,12 @@ def says_no(action: Action, text: str) -> bool:
     return False
 
 
-def _is_no_content(rows: list[str], text: str) -> bool:
+def _is_no_content(text: str) -> bool:
     """Whether a tool that shows files speaks for itself. A file may say anything, so this takes more."""
-    if len(rows) == 1:
-        about_file = len(text) < 200 and FILE_TROUBLE.search(text) and not LOCATED.match(rows[0])
+    if len(text) < 200 and len(rows := content(text)) == 1:
+        about_file = FILE_TROUBLE.search(text) and not LOCATED.match(rows[0])
         return bool(about_file) and is_statement(rows[0]) and hints.hints_at_failure(rows[0])
-    return is_log(text) and len(odd := standouts(rows)) <= 2 and any(map(_blocks, odd))
+    return is_log(text) and len(odd := standouts(content(text))) <= 2 and any(map(_blocks, odd))
 
 
 def _blocks(row: str) -> bool:

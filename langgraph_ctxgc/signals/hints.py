@@ -7,7 +7,8 @@ import re
 from collections.abc import Set
 
 from langgraph_ctxgc.signals import wording
-from langgraph_ctxgc.signals.lines import Level, any_of, claims, judge, without_names
+from langgraph_ctxgc.signals.lines import Level, claims, judge, without_names
+from langgraph_ctxgc.signals.patterns import AnyOf
 
 _ROW_CHARS = 400
 
@@ -17,7 +18,7 @@ def _words(text: str) -> str:
 
 
 # The patterns are for lower-case lines, but for the one of codes.
-_NEGATION = any_of(
+_NEGATION = AnyOf(
     _words(
         r"no not 0_of cant never neither nobody nothing none without unless nicht kein\w* nichts ohne ne pas aucun\w*"
         r" non"
@@ -31,7 +32,7 @@ _NEGATION = any_of(
     r"|[aá]ct[ií]|v[aá]l|dispon|correct|compat|elig|poss)",
     r"^\W*(?:erro|fehler|fail|fall[oó]|falh|échec|ошиб)|\bне(?:до|вер|воз|дей|акт|корр|изв|обход|опл|под)",
 )
-_DEMAND = any_of(
+_DEMAND = AnyOf(
     _words(
         r"must need(?:s|ed)? requires? required mandatory only lacks? lacking missing please sorry unfortunately"
         r" instead"
@@ -49,21 +50,22 @@ _DEMAND = any_of(
     r"|すぎ|既に|すでに|申し訳|対象外|時間外",
     r"필요|[해어아여]야|만 |세요|십시오|너무|이미 |죄송|누락|최대|다른 사용자",
 )
-_CODE = any_of(
+_CODE = AnyOf(
     r"^[45]\d\d[ -](?:[45]\.\d|[A-Z])|[(\[][45]\d\d[)\]]|\b0x[8cC][0-9A-Fa-f]{7}\b|SQLSTATE|\b[Ee]rrno\b",
     r"(?:^|[(\[])(?:[A-Z]{2,8}-?\d{3,6}|E[A-Z]{4,12}|E\d{3,5})[:)\]]|(?<![A-Z])(?:ERR|E)_[A-Z]|^-?NO[A-Z]{3,} ",
     r"[a-z](?:Error|Exception|Fault|Failure)\b",
 )
-_SUCCESS = any_of(
+_SUCCESS = AnyOf(
     r"(?<!un)(?<!not )success(?!\W{1,4}false)|succeeded|\b\d+ pass(?:ed|ing)|(?:test|check)s? passed|^ok\b|^pass$"
     r"|^done\b",
     r"^(?:creat|updat|delet|add|sav|record|mark|clos|remov|switch|appli|renam|mov|copi|install|finish)ed\b(?! with)",
     r"^(?:sent|wrote)\b|has been (?:updated|edited|created|saved|sent)",
     r"(?<![未不])成功|(?<!未)完成(?![实后])|完了しました|성공|완료|con éxito|com sucesso|avec succès|erfolgreich"
     r"|успешно",
+    cues="succ|pass|has been|[成完성완]|éxito|sucesso|erfolg|успешно",
 )
 # A first clause that ends in a deed, as in "Booking confirmed. Tickets are not refundable."
-_DEED = any_of(
+_DEED = AnyOf(
     r"(?:[^\s.;,:]+ ){0,6}(?:confirmed|created|updated|saved|sent|issued|delivered|completed?|scheduled|booked"
     r"|added|granted|approved|enabled|acquired|released|applied|uploaded|deployed|published|merged|queued|placed"
     r"|processed|started"
@@ -75,7 +77,7 @@ _DEED = any_of(
     r"[^，。]{0,20}(?:已(?:发送|创建|保存|更新|提交|确认)|(?:送信|作成|保存|更新|確定|登録)(?:し|され)ました)",
     r"[^.]{0,30}(?:전송|발송|생성|저장|등록|처리)(?:되었|했)습니다",
 )
-_ALL_IS_WELL = any_of(
+_ALL_IS_WELL = AnyOf(
     # An empty answer, or nothing to do.
     r"(?:\b(?:no|kein\w*|aucune?|ningún|ninguna|nenhuma?|sin|sem|нет)\b (?:\w+ ){0,2}"
     r"(?:results?|matches|rows|records|items|entries|files|output|resources|messages|changes?|updates|issues|problems?"
@@ -90,14 +92,14 @@ _ALL_IS_WELL = any_of(
     r"|^only \d+ \w+ \w+ed)\b",
 )
 _PLAIN_WORD = re.compile(r"(?<!\S)[^\W\d]{2,}+[.,:;!]?(?!\S)")
-_NARRATION = any_of(
+_NARRATION = AnyOf(
     r"^[\W\d_tz]{0,40}(?:\w+ing\b(?! (?:is|are|of|has|was)\b)|\w+ndo\b|[a-z]+ed (?:\d|in|to|as)|正在|开始)",
     r"^\W*(?:total|summary|found|elapsed|all|start|begin|step|phase|stage)\b|^[-=*#$]|[:：…?？]$|\.\.\.$"
     r"|: (?:[\d.]+ ?\S*|true|false)$",
     r"\b(?:is|are) (?:ready|available|valid|active|running|healthy|live|on its way)|listening",
     r"\bin [\d.]+ ?m?s\b|^[\w ]{1,24}: [\d,.]+ (?:of|to) ",
 )
-_PAST = any_of(
+_PAST = AnyOf(
     r"^(?:(?!(?:is|are) )\S+ ){0,5}(?:\w{2,}[^e]ed|written|built|paid|set|made|\w+[ai]d[oa]s?|salv[oa])\b(?! by)",
     r"\b(?:wurden?|été|ok|thanks|was|were)\b|\w{3}[еёа]н[аоы]?\b|已|完毕|结束|了|ました|[했었았냈렸]습니다"
     r"|^\d+ (?:of \d|\w+s\b)|\d \w+ (?:left|remaining)",
@@ -117,7 +119,7 @@ def hints_at_failure(row: str, asked: Set[str] = frozenset()) -> bool:
     if len(row) > _ROW_CHARS or row.endswith(("?", "？")) or all_is_well(row):
         return False
     low = _PARTICIPLE.sub(lambda word: " " if asked & {word[0], word[0][:-1], word[1], word[1][:-1]} else word[0], low)
-    low = _ALL_IS_WELL.sub(" ", low)
+    low = _ALL_IS_WELL.blank(low)
     hindered = wording.topics(low) & {"setback", "transient", "complaint", *wording.RULES_OUT}
     return bool(hindered or _NEGATION.search(low) or _DEMAND.search(low) or _CODE.search(row))
 

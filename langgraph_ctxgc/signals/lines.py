@@ -3,11 +3,13 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from enum import IntEnum
+from functools import lru_cache
 from itertools import islice
 
 from langgraph_ctxgc.signals import wording
+from langgraph_ctxgc.signals.patterns import AnyOf
 
 _JUDGED_CHARS = 600
 _CHUNK_CHARS = 65_536
@@ -29,17 +31,13 @@ class Level(IntEnum):
     """It has the form of an error message, which gives the reason."""
 
 
-def any_of(*patterns: str) -> re.Pattern[str]:
-    return re.compile("|".join(patterns))
-
-
 # The patterns below are for lower-case lines.
 _LABEL = (
     r"(?:error|err|fatal(?: error)?|panic|exception|failure|failed|critical|severe|denied|abort(?:ed)?|erro|erreur"
     r"|échec|fallo|falha|fehler|schwerwiegend|ошибка|сбой|错误|錯誤|致命错误|失败|失敗|异常|エラー|오류|에러|실패)"
 )
 _STAMP = r"^[\W\d_tz]{0,40}"
-_REPORT = any_of(
+_REPORT = AnyOf(
     # error: …, [ERROR] …, remote: error: …, error[E0308]: …, ERROR 1045 (28000): …
     rf"{_STAMP}(?:[\w./-]{{1,40}}: )?{_LABEL}(?:\[\w+\]| [a-z]{{0,4}}-?\d+)?(?: ?\([^)]{{1,60}}\))? ?[:：\]!] ?\S",
     r"^(?:caused by: |uncaught |\w+: )?[\w.$:]*(?:error|exception|notexist|notfound|denied)(?: \[\w+\])?: \S",
@@ -50,9 +48,10 @@ _REPORT = any_of(
     r"^[{\[].{0,80}\"error\": ?[\"{][^\"}]",
     r"^thread .{1,80} panicked|^exception in thread|^segmentation fault|^<\w*error>",
     r"^msg \d+, level 1[1-9]|\blevel=(?:error|fatal)",
+    cues="level=",
 )
 _PROGRAM_SAYS = re.compile(r"[\w./()-]{1,60}(?::\w+){0,2} ?: ")
-_VERDICT = any_of(
+_VERDICT = AnyOf(
     r"^traceback \(most recent|^(?:--- )?fail(?:ed)?(?:$|[:\t(]| +[(\[]| +\S*[/.]\S)|^(?:g?make|ninja)\S*: \*\*\*",
     r"\b[1-9]\d* (?:\w+ )?(?:failed|failing|failures?|errors?)(?:$|[,.;)|]| in | \(| generated| found| ==)",
     r"\b(?:failures|errors|failed)[:=] ?[1-9]",
@@ -60,32 +59,37 @@ _VERDICT = any_of(
     rf"^[✗✖✘×❌⛔]|^not ok \d|^killed$|^{_LABEL}[:：]?$",
     r"^npm (?:err!|error)|\[fail(?:ed)?\]|^failed to ",
     r"command.{0,200} timed out|\.\.\. (?:fail|failed|error)$|[1-9]\d* ?[个件개]?.{0,4}(?:失败|失敗|실패)",
+    cues="fail|error|timed out|失|실패",
 )
-_HTTP = any_of(
+_HTTP = AnyOf(
     r"(?:^<? ?http/[\d.]+ |^http |^status(?:.code)?\W{1,3}"
     r"|\b(?:get|post|put|patch|delete) \S+(?: http/[\d.]+)?\W{1,5}|\bstatus(?:.code)?[=:] ?|\bhttp "
     r"|(?:error|returned|responded with|failed with)\D{1,16})([45]\d\d)\b",
     r"\b([45]\d\d)\W{1,3}(?:bad request|unauthorized|forbidden|not found|too many|internal|bad gateway|service un)",
+    cues=r"[45]\d\d\b",
 )
 _HTTP_KINDS = {"401": "auth", "402": "quota", "403": "permission", "423": "protected", "429": "quota", "451": "policy"}
-_LOUD = re.compile(r"(?<![\w.=\"'*])(?:ERROR|FATAL|CRITICAL|DENIED|REJECTED|BLOCKED|REFUSED|FORBIDDEN)[\s:\]]+\S")
-_QUOTATION = any_of(
+_SHOUTS = "ERROR|FATAL|CRITICAL|DENIED|REJECTED|BLOCKED|REFUSED|FORBIDDEN"
+_LOUD = AnyOf(rf"(?<![\w.=\"'*])(?:{_SHOUTS})[\s:\]]+\S", cues=_SHOUTS)
+_QUOTATION = AnyOf(
     # Numbered or matched lines of a file, diffs, stack frames and source code.
     r"^(?:\d+(?:\t|→|:(?!\d)| [|│])|[d-][r-][w-][xs-]|[+>]|#(?!\d)|-(?!-|bash)|//|/\*|file \")",
     r"^\[\S+ (?:\(root-commit\) )?[0-9a-f]{7,12}\] ",  # the subject of a commit
     r"^[^\s:]+[:-]\d+[:-](?:\t|  |[a-y/#])",
     r"[{(]$|\);$|^[\w.]+ :?= |^[\w.]+\(.*\)[,;]?$|^\w+: [\w.]+(?: \| \w+)?[,;]$",
+    cues=r"[{(;]$",
 )
 # For lines as they are written: "Import blocked" is no source code.
 _KEYWORD = re.compile(
     r"(?:raise|throw|return|except|catch|if|elif|def|func|class|import|from|const|let|var|assert|with|print|and|or|at)\b"
 )
-_CALM = any_of(
+_CALM = AnyOf(
     rf"{_STAMP}(?:npm )?(?:warn|info\b|debug\b|note\b|hint\b|notice\b|ok\b|pass\b|skip|警告)",
     r"^[✓✔√✅]|^=== [a-z]+ +test",
     r"warning\b ?[:\]]|^debconf: |(?:\.\.\. ok|\bpassed|\bskipped)(?: +\[ *\d+%\])?$",
+    cues=r"warning|\. ok|passed|skipped",
 )
-_NOTHING_WRONG = any_of(
+_NOTHING_WRONG = AnyOf(
     r"\b(?:0|no|zero|without|sin|sem|sans|aucune?|keine|ohne|без|нет) (?:\w+ )?"
     r"(?:erro|erreur|fail|fall|falh|échec|fehl|exception|conflict|ошиб|rejected|denied|blocked)\w*",
     r"(?:err|fail|fall|falh|échec|fehl|ошиб|rejected|denied|blocked)\w{0,12}"
@@ -93,15 +97,18 @@ _NOTHING_WRONG = any_of(
     r"(?:没有|无|未发现|\b0 ?[个件개]?)(?:错误|失败|异常|失敗)",
     r"(?:错误|失败|失敗|エラー|오류|실패)[:： ]{0,2}0|エラー(?:なし|はありません)|오류 없",
     r"xfail|expected failures?\b",
+    cues="err|fa[il]|échec|fehl|exception|conflict|ошиб|rejected|denied|blocked|[错失异エ오실]",
 )
 # A test's name or a compiler's message may use any word, "denied" and "read-only" too.
-_ABOUT_CODE = any_of(
+_ABOUT_CODE = AnyOf(
     r"import cycle|\b(?:type|syntax|name|attribute|key|index)error|^\S+\.\w+[:(]\d+[:,]",
+    cues="import cycle|error",
 )
-_ABOUT_TEST = any_of(
+_ABOUT_TEST = AnyOf(
     r"assert(?!ion (?!fail))|^(?:--- )?(?:fail|failed|error):? +(?:test|\S+::)",
     r"^\S{0,200}?(?:test|spec)[^\s:]{0,80}:\d",
 )
+_NO_PROGRAM = re.compile(r"\S*sh: (?:\d+: )?\S+ not found")
 _TURNED_DOWN = re.compile(r"\b(?:rejected|declined|blocked)\b")
 # Lines that have the form of a failure without any of its words.
 _MARK = re.compile(
@@ -109,6 +116,7 @@ _MARK = re.compile(
 )
 _FIGURES = re.compile(r"[: =](?:\d++:\d++: |[45]\d\d\b)")
 _FILE_NAME = re.compile(r"(?<![\w./-])(?:[\w.-]*+/[\w./-]++|[\w-]++\.[a-z]{1,4}\b)", re.ASCII)
+_PART_OF_NAME = re.compile(r"/|\.[a-z]")
 _NUMBER = re.compile(r"\d+")
 
 
@@ -141,27 +149,25 @@ def error_lines(lines: Sequence[str]) -> list[int]:
 
 def findings(text: str) -> list[Finding]:
     """The lines that speak of trouble, the most telling first. Lines that only repeat another come last."""
-    judged: dict[str, Finding | None] = {}
-    found = []
-    for index, line in _candidates(text):
-        if line not in judged:
-            judged[line] = judge(line)
-        if finding := judged[line]:
-            found.append(replace(finding, index=index))
-    alike = Counter(map(_shape, found))
+    found = [(index, finding, _shape(finding)) for index, line in _candidates(text) if (finding := judge(line))]
+    alike = Counter(shape for _, _, shape in found)
     seen = set()
     firsts: list[Finding] = []
     repeats: list[Finding] = []
-    for finding in found:
-        shape = _shape(finding)
-        (repeats if shape in seen else firsts).append(replace(finding, routine=alike[shape] > _ROUTINE))
+    for index, finding, shape in found:
+        placed = Finding(finding.text, finding.level, finding.kind, index, alike[shape] > _ROUTINE)
+        (repeats if shape in seen else firsts).append(placed)
         seen.add(shape)
     return sorted(firsts, key=lambda finding: -finding.weight) + sorted(repeats, key=lambda finding: -finding.weight)
 
 
 def judge(line: str) -> Finding | None:
     """What one line says about a failure, if anything."""
-    shown = plain(line[: 2 * _JUDGED_CHARS])
+    return _judge(plain(line[: 2 * _JUDGED_CHARS]))
+
+
+@lru_cache(maxsize=1_024)  # several tests ask about one line, and a command that is run again prints the same ones
+def _judge(shown: str) -> Finding | None:
     low = shown[:_JUDGED_CHARS].lower()
     quoted = _QUOTATION.search(low) or _KEYWORD.match(shown)
     if quoted and not (low[0].isalpha() and low[-1] not in ";,{" and _REPORT.search(low)):
@@ -178,7 +184,7 @@ def judge(line: str) -> Finding | None:
         level = Level.REPORT
     elif verdict or http:
         level = Level.VERDICT
-    elif _LOUD.search(shown, 0, 80):
+    elif _LOUD.search(shown[:80]):
         level = Level.REPORT
     elif topics:
         level = Level.COMPLAINT if complains and (" " in low or not low.isascii()) else Level.MENTION
@@ -200,12 +206,12 @@ def is_statement(line: str) -> bool:
 
 def claims(low: str) -> str:
     """A lower-case line without its denials of trouble, such as "0 errors"."""
-    return _NOTHING_WRONG.sub(" ", low)
+    return _NOTHING_WRONG.blank(low)
 
 
 def without_names(line: str) -> str:
     """A line without its file names, which may hold any word."""
-    return _FILE_NAME.sub(" ", line)
+    return _FILE_NAME.sub(" ", line) if _PART_OF_NAME.search(line) else line
 
 
 def kind_of(line: str) -> str:
@@ -217,11 +223,11 @@ def kind_of(line: str) -> str:
 def _kind(low: str, topics: set[str]) -> str:
     if _ABOUT_TEST.search(low):
         return "check"
-    if re.match(r"\S*sh: (?:\d+: )?\S+ not found", low):
+    if _NO_PROGRAM.match(low):
         return "missing"
-    named = next((kind for kind in wording.RULES_OUT if kind in topics), None)
+    named = next(filter(topics.__contains__, wording.RULES_OUT), None)
     hinted = next((kind for kind in wording.RULES_OUT if f"?{kind}" in topics), None)
-    routine = next((kind for kind in ("transient", "slip", "check") if kind in topics), None)
+    routine = next(filter(topics.__contains__, ("transient", "slip", "check")), None)
     # Where the signs disagree, the failure is neither called lasting nor passed over as routine.
     if _ABOUT_CODE.search(low):
         return "error" if named else "check"
@@ -261,7 +267,7 @@ def _cues(chunk: str, limit: int) -> set[int]:
     """Where a line may speak of trouble. Looking up each distinct word is far quicker than trying the patterns."""
     places = {match.start() for match in islice(_MARK.finditer("\n" + chunk), limit)}
     places.update(match.start() for match in islice(_FIGURES.finditer(chunk), limit))
-    for word in filter(wording.cued_by, wording.words(chunk)):
+    for word in wording.cue_words(chunk):
         cue, at = word.decode(), 0
         for _ in range(limit):
             if (at := chunk.find(cue, at)) < 0:

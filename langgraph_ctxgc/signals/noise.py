@@ -3,7 +3,6 @@
 import re
 from collections import Counter
 
-_DIGITS = str.maketrans("", "", "0123456789")
 _WORD = re.compile(r"(?<![\w/.-])[^\W\d_]{2,}+(?![\w/-]|\.\w)")
 _TERM = re.compile(r"(?<![A-Za-z\d_/.-])[^\W\d]{2,}+(?![A-Za-z/-]|\.\w|\d++[a-f])")
 _LINE_CHARS = 300
@@ -11,23 +10,32 @@ _COMMON = 4
 _MOST_STANDOUTS = 5
 _SAMPLE_CHARS = 4_000
 _WRITTEN = re.compile(
-    r"^(?:[#<>|`]|[-*] |\d+[.)] |\d+[\t→]|\S+\.\w+:|\"\w+\":|(?:import|from|def|class|return|if|for) )"
-    r"|(?:[^.][.!?]|[。！？{}(;,:])$|^.{250}|^[\w.]+ = "
+    r"[#<>|`]|[-*] |\d+[.)] |\d+[\t→]|\S+\.\w+:|\"\w+\":|(?:import|from|def|class|return|if|for) "
+    r"|.*+(?:(?<=[^.][.!?])|(?<=[。！？{}(;,:]))|.{250}|[\w.]+ = "
 )
+
+
+def _shape(row: str) -> bytes:
+    """A line without its digits. Bytes are filtered many times faster than text."""
+    return row[:_LINE_CHARS].encode(errors="replace").translate(None, b"0123456789")
 
 
 def is_log(text: str) -> bool:
     """Whether a text is mostly the lines that a program prints as it goes, rather than prose, source or data."""
     rows = [row for row in map(str.strip, text[:_SAMPLE_CHARS].split("\n")) if row]
-    written = [row for row in rows if _WRITTEN.search(row)]
     # Progress lines may end in a full stop too, but then they differ in little but their numbers.
-    return len(rows) > 3 and len({row.translate(_DIGITS) for row in written}) <= max(1, len(rows) // 6)
+    written = set()
+    for row in filter(_WRITTEN.match, (row[:_LINE_CHARS] for row in rows)):
+        written.add(_shape(row))
+        if len(written) > max(1, len(rows) // 6):
+            return False
+    return len(rows) > 3
 
 
 def standouts(rows: list[str]) -> list[str]:
     """The few lines that break a run of uniform progress, in order. Nothing if the text is no such run."""
     common = min(_COMMON, 2 + len(rows) // 14)
-    shapes = [row[:_LINE_CHARS].translate(_DIGITS) for row in rows]
+    shapes = list(map(_shape, rows))
     repeats = Counter(shapes)
     example = dict(zip(shapes, rows, strict=True))
     words = {shape: frozenset(_TERM.findall(row[:_LINE_CHARS])) for shape, row in example.items()}
@@ -47,7 +55,7 @@ def standouts(rows: list[str]) -> list[str]:
 
 def odd_line(rows: list[str]) -> str | None:
     """The line with the most words of its own, if the output is mostly progress lines, which repeat their words."""
-    shapes = [row[:_LINE_CHARS].translate(_DIGITS) for row in rows]
+    shapes = list(map(_shape, rows))
     repeats = Counter(shapes)
     example = dict(zip(shapes, rows, strict=True))
     words = {shape: set(_WORD.findall(row[:_LINE_CHARS].lower())) for shape, row in example.items()}

@@ -1,10 +1,9 @@
 """Reads a shell command line well enough to tell what it looks at and what it changes. Nothing is run."""
 
-import posixpath
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Literal
 
 _MAX_CHARS = 20_000
@@ -40,9 +39,9 @@ class Command:
     outputs: tuple[str, ...]
     piped: bool
 
-    @property
+    @cached_property
     def program(self) -> str:
-        return posixpath.basename(self.words[0]).lower() if self.words else ":"
+        return self.words[0].rpartition("/")[2].lower() if self.words else ":"
 
     @property
     def operands(self) -> list[str]:
@@ -53,7 +52,7 @@ class Command:
     def edits_in_place(self) -> bool:
         return self.program in ("sed", "perl") and any(re.match(r"-[Enprw]*i|--in-place", w) for w in self.words)
 
-    @property
+    @cached_property
     def changed(self) -> list[str]:
         files = list(self.outputs)
         if self.program in _CHANGE_ALL:
@@ -66,7 +65,7 @@ class Command:
             files += [word for word in self.operands[1:] if _EXTENSION.search(word)]
         return [file for file in files if _PATH.fullmatch(file) and not file.startswith("/dev/")]
 
-    @property
+    @cached_property
     def kind(self) -> Literal["read", "search", "write", "edit", "run"]:
         if self.edits_in_place or self.program in ("patch", "apply_patch"):
             return "edit"
@@ -86,7 +85,7 @@ class Script:
     changed: tuple[str, ...]
     hides_exit: bool
 
-    @property
+    @cached_property
     def kind(self) -> Literal["read", "search", "write", "edit", "run"]:
         kinds = {command.kind for command in self.main}
         for kind in ("run", "edit", "write", "search", "read"):
@@ -164,7 +163,9 @@ def _commands(line: str) -> Iterator[Command]:
         elif token.lastgroup == "redirect":
             redirect = "" if ">&" in text else text
         elif token.lastgroup == "word":
-            word = _QUOTED.sub(lambda quoted: quoted[1] or quoted[2] or "", text)
+            word = (
+                _QUOTED.sub(lambda quoted: quoted[1] or quoted[2] or "", text) if "'" in text or '"' in text else text
+            )
             if ">" in redirect and not word.startswith("/dev/"):
                 outputs.append(word)
             elif not redirect and (words or not _is_preamble(word)):

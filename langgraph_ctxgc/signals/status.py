@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Iterator, Mapping
 
 from langgraph_ctxgc.signals.lines import Level, judge
+from langgraph_ctxgc.signals.patterns import AnyOf
 
 _EDGE_CHARS = 400
 _MAX_BODY_CHARS = 200_000
@@ -17,8 +18,8 @@ _CODE = (
     r"|código de sa(?:li|í)da|code de (?:sortie|retour)|rückgabewert|код (?:выхода|возврата|завершения))"
     r"[\"'>:：= (]{0,4}(-?\d{1,10})\b"
 )
-_EXIT = re.compile(_CODE)
-_EXIT_LINE = re.compile(
+_EXIT = AnyOf(_CODE, cues="exit|return|zero|rc=|[码コ코]|código|code de|rückgabe|код")
+_EXIT_LINE = AnyOf(
     rf"[\[(<]?(?:(?:the|command|process|completed|finished|failed|with|error:) ){{0,5}}{_CODE}(?:</\w+>|\W{{0,3}})"
 )
 _EXPECTATION = re.compile(r"expect|should|assert|\bif\b|\bok\b|pass|^\s")

@@ -8,6 +8,7 @@ tells the kind too, and is a slight sign, a "setback": a state that stands in th
 
 import re
 from collections import defaultdict
+from collections.abc import Iterator
 from functools import cache, lru_cache
 
 RULES_OUT = {
@@ -174,29 +175,39 @@ _PHRASES = {
 def topics(line: str) -> set[str]:
     """The names of the groups with a phrase in this lower-case line, after a `?` where the phrase has one."""
     found: set[str] = set()
-    for word in words(line):
-        for topic, phrase in cued_by(word):
+    for word in cue_words(line):
+        for topic, phrase in _cued_by(word):
             if _pattern(phrase).search(line):
                 found.add(f"?{topic}" if phrase[0] in "?~" else topic)
                 found.update(["setback"] if phrase[0] == "~" else [])
     return found
 
 
+_LONGEST_WORD, _LONGEST_CUE = 400, 30
 _SEPARATORS = bytes(byte if byte >= 128 or chr(byte).isalpha() else 32 for byte in range(256))
 
 
-def words(text: str) -> set[bytes]:
+def _words(text: str) -> set[bytes]:
     """The distinct runs of letters. Bytes are split several times faster than text."""
-    return set(text.encode(errors="replace").translate(_SEPARATORS).split())
+    words = set(text.encode(errors="replace").translate(_SEPARATORS).split())
+    if len(text) > _LONGEST_WORD // 4 and max(map(len, words), default=0) > _LONGEST_WORD:  # words are cached
+        return {part for word in words for part in _parts(word)}
+    return words
 
 
-def cued_by(word: bytes) -> tuple[tuple[str, str], ...]:
-    """The phrases, each with its group, whose longest word is part of this one. Only they can match near it."""
-    return _cued_by(word) if len(word) <= 200 else _cued_by.__wrapped__(word)
+def _parts(word: bytes) -> Iterator[bytes]:
+    text, size = word.decode(), _LONGEST_WORD // 4
+    return (text[at : at + size].encode() for at in range(0, len(text), size - _LONGEST_CUE))
 
 
-@lru_cache(maxsize=50_000)
+def cue_words(text: str) -> Iterator[bytes]:
+    """The words of a lower-case text near which a phrase may match."""
+    return filter(_cued_by, _words(text))
+
+
+@lru_cache(maxsize=20_000)
 def _cued_by(word: bytes) -> tuple[tuple[str, str], ...]:
+    """The phrases, each with its group, whose longest word is part of this one."""
     index = _index()
     starts = {word[at : at + 3] for at in range(len(word) - 2)} & index.keys()
     return tuple((topic, phrase) for start in starts for cue, topic, phrase in index[start] if cue in word)
@@ -207,7 +218,7 @@ def _index() -> dict[bytes, list[tuple[bytes, str, str]]]:
     index = defaultdict(list)
     for topic, phrases in _PHRASES.items():
         for phrase in re.split(r",\s+", phrases):
-            cue = max(sorted(words(phrase.replace("…", " "))), key=len)
+            cue = max(sorted(_words(phrase.replace("…", " "))), key=len)
             index[cue[:3]].append((cue, topic, phrase))
     return dict(index)
 
