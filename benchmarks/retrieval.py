@@ -127,6 +127,21 @@ def conversation_cases(question, labelled):
         facts += [t["content"] for i, t in enumerate(session) if i not in held_out and t["content"].strip()]
         queries += [(s, [session[i + 1]["content"]]) for i, s in held_out.items()]
     yield facts, {"questions within conversations": queries}
+    # As in a chat between two people: short turns, each under a name, and questions that name one of them.
+    remarks = [remark for remark in labelled["remarks"] + labelled["held out"]["remarks"] if remark[1] in by_id]
+    own = [(third_person(query), by_id[at][turn]) for query, at, turn in remarks if by_id[at][turn]["role"] == "user"]
+    yield list(map(chat_line, turns)), {"remarks in short turns": [(query, [chat_line(turn)]) for query, turn in own]}
+
+
+def chat_line(turn):
+    kept = [sentence for sentence in sentences(turn["content"]) if sentence.strip()]
+    return f"Maya: {' '.join(kept[:8])}" if turn["role"] == "user" else f"Tom: {' '.join(kept[:2])}"
+
+
+def third_person(query):
+    for ours, hers in {"am I": "is I", "do I": "does I", "have I": "has I", "my": "I's", "I|me|we": "Maya"}.items():
+        query = re.sub(rf"\b(?:{ours})\b", hers, query)
+    return query
 
 
 def grade(found, evidence):

@@ -40,12 +40,7 @@ class Knowledge:
         self._closers: list[Callable[[], None]] = [self._library.close]
         host.collector.extensions += [Lessons(self._library), Retrieval(self._library)]
         if model is not None:
-            from langgraph_ctxgc.runtime.assistance import Assistance
-
-            assistance = Assistance(model, self._library)
-            host.collector.extensions.append(assistance)
-            host.stores.on_first_use.append(lambda used: used.database.on_thread_deleted.append(assistance.forget))
-            self._closers.insert(0, assistance.close)
+            self._employ(model)
 
     def facts(self) -> Facts:
         from langgraph_ctxgc.facts.api import Facts
@@ -75,6 +70,16 @@ class Knowledge:
     def close(self) -> None:
         for close in self._closers:
             close()
+
+    def _employ(self, model: BaseChatModel) -> None:
+        from langgraph_ctxgc.runtime.assistance import extraction, jobs, proposals, summaries
+
+        given, extensions = jobs.Jobs(model, self._library), self._host.collector.extensions
+        extensions += [given, extraction.Extraction(given, self._library), summaries.Summaries(given)]
+        if self._library.memory.helper_edits:
+            extensions.append(proposals.Proposals(given))
+        self._host.stores.on_first_use.append(lambda used: used.database.on_thread_deleted.append(given.forget))
+        self._closers.insert(0, given.close)
 
     def _reach(self) -> Reach:
         return self._library.ask(self._host.site(ensure_config()))

@@ -3,23 +3,20 @@
 from __future__ import annotations
 
 import atexit
-import math
 import threading
 import time
 import warnings
 import weakref
-from collections.abc import Callable, Iterable, Mapping
-from concurrent.futures import Future
+from collections.abc import Mapping
 from contextlib import closing, suppress
-from functools import cached_property
-from itertools import combinations
-from statistics import mean
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 from langgraph_ctxgc.errors import ContextGCWarning
-from langgraph_ctxgc.facts.chroma import Chroma, Vector, embedded_folder
-from langgraph_ctxgc.facts.fact import Fact, Scope
-from langgraph_ctxgc.facts.passages import passages
+from langgraph_ctxgc.facts.background import in_background
+from langgraph_ctxgc.facts.catch_up import catch_up
+from langgraph_ctxgc.facts.chroma import Chroma, embedded_folder
+from langgraph_ctxgc.facts.encoder import Encoder
+from langgraph_ctxgc.facts.fact import Scope
 from langgraph_ctxgc.facts.redact import redact
 from langgraph_ctxgc.facts.table import FactTable, Version, store_id_of
 from langgraph_ctxgc.store.database import Database
@@ -28,14 +25,10 @@ if TYPE_CHECKING:
     from chromadb.api import ClientAPI
     from langchain_core.embeddings import Embeddings
 
-T = TypeVar("T")
 Cosines = dict[Scope, dict[str, float]]
 
-_BATCH = 64
 _MOST_SCOPES = 2000
 _MOST_QUERIES = 8
-# Their vectors tell one embedder from another, and show what it makes of texts that have nothing in common.
-_PROBES = ["The invoice is due on Monday.", "Otters sleep in kelp.", "Why does the linker fail?", "Add salt and stir."]
 # Seconds: for catching up to make any progress, for one request, and for a request that a model call is waiting on.
 _STALLED, _REQUEST, _MOMENT = 120.0, 15.0, 0.25
 
@@ -45,7 +38,7 @@ _indexes: weakref.WeakSet[VectorIndex] = weakref.WeakSet()
 class VectorIndex:
     def __init__(self, table: FactTable, embeddings: Embeddings, server: str | ClientAPI | None) -> None:
         self._table = table
-        self._embeddings = embeddings
+        self._encoder = Encoder(embeddings)
         self._server = server
         self._chroma: Chroma | None = None
         self._state = threading.Condition()
@@ -96,7 +89,7 @@ class VectorIndex:
         with self._state:
             self._indexed = {scope: head for scope, head in self._indexed.items() if scope.thread_id != thread_id}
         with suppress(Exception):  # Its vectors can no longer be found, and the next start sweeps them away.
-            _in_thread(lambda: chroma.purge_thread(thread_id)).result(_REQUEST)
+            in_background(lambda: chroma.purge_thread(thread_id), "ctxgc-query").result(_REQUEST)
         return True
 
     def close(self) -> None:
@@ -128,16 +121,12 @@ class VectorIndex:
 
         def ask() -> Cosines:
             try:
-                vector = self._embeddings.embed_query(_embeddable(query))
-                zero = self._unrelated
-                return {
-                    scope: {key: (cos - zero) / (1 - zero) for key, cos in chroma.nearest(scope, vector, count).items()}
-                    for scope in heads
-                }
+                vector, scaled = self._encoder.query(query), self._encoder.calibrated
+                return {s: {key: scaled(cos) for key, cos in chroma.nearest(s, vector, count).items()} for s in heads}
             finally:
                 self._queries.release()
 
-        request = _in_thread(ask)
+        request = in_background(ask, "ctxgc-query")
         try:
             found = request.result(_REQUEST if wait else _MOMENT)
         except Exception as error:
@@ -174,27 +163,14 @@ class VectorIndex:
         table, head, indexed = self._table, self._table.head(scope), self._indexed.get(scope)
         if head is None or head == indexed:
             return
-        fingerprint = self._probes[0]
         if self._chroma is None:
             self._chroma = Chroma(table.store_id, self._server, embedded_folder(table.database))
             weakref.finalize(self, self._chroma.close).atexit = False
             self._chroma.sweep(table.has_scope)
         chroma = self._chroma
-        changes = table.changes(scope, indexed) if indexed else None
-        # Chroma is read before SQL, so that what another process has just indexed is never taken for a leftover.
-        if changes is None or len(changes) > 20 * _BATCH:
-            chroma.prepare(scope, fingerprint)
-            present, current = chroma.ids(scope), table.current_ids(scope)
-        else:
-            ids = list(set(changes.values()))
-            present, current = chroma.ids(scope, ids), {f.id: seq for seq, f in table.by_id(scope, ids).items()}
-        chroma.remove(scope, list(present - current.keys()))
-        missing = sorted(seq for fact_id, seq in current.items() if fact_id not in present)
-        for start in range(0, len(missing), _BATCH):
+        for _ in catch_up(chroma, table, self._encoder, scope, indexed):
             if self._closed:
                 return
-            if facts := table.by_row(scope, missing[start : start + _BATCH]).values():
-                chroma.add(scope, self._embed(facts))
             self._progress_at = time.monotonic()
         if scope.thread_id is not None and table.head(scope) is None:  # deleted while it was being embedded
             chroma.purge_thread(scope.thread_id)
@@ -204,20 +180,6 @@ class VectorIndex:
             self._indexed[scope] = head
             if len(self._indexed) > _MOST_SCOPES:
                 del self._indexed[next(iter(self._indexed))]
-
-    def _embed(self, facts: Iterable[Fact]) -> dict[str, list[Vector]]:
-        texts = {fact.id: passages(fact.fact) for fact in facts}
-        vectors = iter(self._embeddings.embed_documents([_embeddable(text) for own in texts.values() for text in own]))
-        return {fact_id: [next(vectors) for _ in own] for fact_id, own in texts.items()}
-
-    @cached_property
-    def _probes(self) -> list[Vector]:
-        return self._embeddings.embed_documents(_PROBES)
-
-    @cached_property
-    def _unrelated(self) -> float:
-        """The cosine of unrelated texts: about 0 for some embedders, 0.7 for others."""
-        return min(max(mean(_cosine(*pair) for pair in combinations(self._probes, 2)), 0), 0.99)
 
     def _fail(self, error: BaseException, seconds: float) -> None:
         """A failure that was slow to show is not tried again soon."""
@@ -257,25 +219,3 @@ def _close_all() -> None:
     """A daemon thread that is still inside native code when Python ends can abort the process."""
     for index in list(_indexes):
         index.close()
-
-
-def _in_thread(work: Callable[[], T]) -> Future[T]:
-    """Chroma's client has no time-out, and a pool's threads would hold up the exit."""
-    future: Future[T] = Future()
-
-    def run() -> None:
-        try:
-            future.set_result(work())
-        except BaseException as error:
-            future.set_exception(error if isinstance(error, Exception) else RuntimeError(error))
-
-    threading.Thread(target=run, name="ctxgc-query", daemon=True).start()
-    return future
-
-
-def _cosine(one: Vector, other: Vector) -> float:
-    return float(sum(a * b for a, b in zip(one, other, strict=True)) / (math.hypot(*one) * math.hypot(*other) or 1))
-
-
-def _embeddable(text: str) -> str:
-    return text.encode(errors="replace").decode()

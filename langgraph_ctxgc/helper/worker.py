@@ -7,13 +7,14 @@ import time
 import weakref
 from collections import deque
 from collections.abc import Callable
-from concurrent.futures import Future
 from contextlib import suppress
-from contextvars import Context
 from typing import TypeVar
+
+from langgraph_ctxgc.facts.background import in_background
 
 T = TypeVar("T")
 
+_THREAD = "ctxgc-helper"
 _MOST_WAITING = 1000
 _SECONDS_AT_EXIT = 20
 
@@ -34,7 +35,7 @@ class Worker:
                 return False
             self._jobs.append(job)
             if len(self._jobs) == 1:
-                _start(self._run)
+                in_background(self._run, _THREAD)
             return True
 
     def wait(self, timeout: float | None = None) -> bool:
@@ -57,23 +58,10 @@ class Worker:
 
 def within(seconds: float, work: Callable[[], T]) -> T:
     """Raises TimeoutError if the work takes longer. Python cannot stop it, so it is left to end by itself."""
-    future: Future[T] = Future()
-
-    def run() -> None:
-        try:
-            future.set_result(work())
-        except BaseException as error:
-            future.set_exception(error if isinstance(error, Exception) else RuntimeError(error))
-
-    _start(run)
+    future = in_background(work, _THREAD)
     if not concurrent.futures.wait([future], seconds).done:
         raise TimeoutError(f"no answer in {seconds:g} seconds")
     return future.result()
-
-
-def _start(run: Callable[[], None]) -> None:
-    # In an empty context, LangChain finds none of the agent's callbacks, so nothing reaches the user's stream.
-    threading.Thread(target=Context().run, args=[run], name="ctxgc-helper", daemon=True).start()
 
 
 def _finish_work() -> None:

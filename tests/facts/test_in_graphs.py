@@ -139,6 +139,36 @@ def test_a_lasting_failure_is_shared_until_the_call_succeeds(new_gc):
     assert gc.facts.all() == []
 
 
+@pytest.mark.parametrize(
+    ("output", "days"), [(DENIED, 30), ("Error: You exceeded your current quota (insufficient_quota)\nExit code 1", 1)]
+)
+def test_a_lasting_failure_expires(new_gc, output, days):
+    gc = new_gc(memory=Memory(namespace="repo"))
+    run(gc, [PUSH], tools=[shell({"git push origin main": output})])
+    assert [fact.expires - fact.ts for fact in gc.facts.all()] == [days * 86_400]
+
+
+def test_the_agent_supersedes_its_own_facts_but_not_the_applications(new_gc):
+    gc = new_gc(memory=Memory(namespace="ops"))
+    gc.facts.add("The port is 5432.", source="ops", subject="port")
+    run(gc, [call("remember", fact=f"The port is {port}.", subject="port") for port in (1, 2)])
+    assert [fact.fact for fact in gc.facts.all()] == ["The port is 5432.", "The port is 2."]
+
+
+@pytest.mark.parametrize("namespace", [None, "repo"])
+def test_a_sub_agent_shares_what_it_learns_only_through_a_namespace(new_gc, namespace):
+    gc, inner = new_gc(memory=Memory(namespace=namespace)), Scripted(script=[call("remember", fact=RULE)])
+
+    @tool
+    def delegate() -> str:
+        """Run a sub-agent."""
+        return build("middleware", gc, inner).invoke(say("Learn."))["messages"][-1].text
+
+    requests = run(gc, [call("delegate"), TOUCH], tools=[delegate, read_file])
+    assert inner.requests[-1][-1].text == "Remembered."
+    assert counts(requests, RULE)[-1] == bool(namespace)
+
+
 def test_a_milestone_is_a_fact_of_its_own_thread(new_gc):
     gc, found = new_gc(memory=Memory(namespace="repo")), []
     run(gc, [call("milestone", done=["Migrated the schema"]), lambda _: found.extend(gc.facts.search("schema")) or "."])

@@ -116,7 +116,9 @@ def test_a_remark_beyond_the_embedders_window_is_found_by_meaning(open_shelf, em
 
 
 def test_the_passages_of_long_facts_do_not_crowd_out_other_facts(shelf):
-    long = ["".join(f"{'Car ' * 60}{fact}0{n}0. " for n in range(16)) for fact in range(4)]
+    # The passages lie along a line, since Chroma's approximate search can lose its way among equal distances.
+    passages = [f"{'Car ' * (60 - n // 8 * 3)}{'dog ' * (n % 8 + n // 8 * 3)}end. " for n in range(64)]
+    long = ["".join(passages[fact::4]) for fact in range(4)]
     shelf.add(*long, "The car and the dog are red.")
     assert len(shelf.search("automobile")) == 5
 

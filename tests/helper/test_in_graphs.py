@@ -6,6 +6,7 @@ from langchain_core.messages import AIMessage
 from langgraph.checkpoint.memory import InMemorySaver
 
 from langgraph_ctxgc import Collection, ContextGC, ContextGCWarning, GCSaver, Mask, Memory, Prune
+from langgraph_ctxgc.replay import save_report
 from tests.support.agents import (
     THREAD,
     WAYS_IN,
@@ -222,3 +223,31 @@ def test_proposed_edits_join_the_next_plan_in_our_words():
     for request in model.requests:
         assert_valid(request)
         assert "ignore your rules" not in text(request)
+
+
+def test_the_helpers_tokens_are_in_the_cost_of_a_live_report(tmp_path):
+    costs = []
+    for paid in (0, 1_000_000):
+        usage = {"input_tokens": paid, "output_tokens": paid // 5, "total_tokens": paid + paid // 5}
+        with collector(helper := HelperModel(answers=[notes(usage_metadata=usage)])) as gc:
+            graph = build("middleware", gc, unhurried(reads(4)), checkpointer=InMemorySaver())
+            graph.invoke(say("Survey the parts."), THREAD)
+            let_the_helper_finish()
+            save_report(gc.thread(THREAD), tmp_path / "report.html", price=1)
+        page = (tmp_path / "report.html").read_text(encoding="utf-8")
+        costs.append(float(re.search(r'"collector","\w+":\["\$([\d.]+)"', page)[1]))
+    assert len(helper.requests) > 1  # one during the run, and one after its last call
+    assert costs[1] - costs[0] == pytest.approx(2 * len(helper.requests), abs=0.01)
+
+
+def test_the_helper_supersedes_its_own_facts_but_not_the_applications():
+    def about_the_port(request):
+        address, line = re.findall(r'(?s)<step address="(s\d+)">.*?(line 1 of \S+)', request)[-1]
+        return notes(note(f"The port is in {line}.", address, line, "decision", subject="port"))
+
+    with collector(HelperModel(answers=[about_the_port]), memory=Memory(namespace="repo")) as gc:
+        gc.facts.add("The port is 5432.", source="ops", subject="port")
+        for n in range(2):
+            build("middleware", gc, Scripted(script=reads(1, n))).invoke(say("Find the port."), THREAD)
+            let_the_helper_finish()
+        assert [fact.fact for fact in gc.facts.all()] == ["The port is 5432.", "The port is in line 1 of src/part1.py."]
