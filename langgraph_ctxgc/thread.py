@@ -2,16 +2,17 @@
 
 import uuid
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
-from typing import Any
+from typing import Any, Literal
 
 from langchain_core.messages import BaseMessage
 from langchain_core.runnables import RunnableConfig
 
 from langgraph_ctxgc.core.heap import Heap
 from langgraph_ctxgc.core.ledgers.failures import open_failures
-from langgraph_ctxgc.core.ledgers.pins import with_pin
+from langgraph_ctxgc.core.ledgers.pins import with_agent_pins, with_pin
+from langgraph_ctxgc.core.objects import HeapObject
 from langgraph_ctxgc.core.state import Failure, State
 from langgraph_ctxgc.display import Rows
 from langgraph_ctxgc.errors import BudgetError, InputError, PinError
@@ -34,11 +35,19 @@ from langgraph_ctxgc.tokens import count_tokens
 
 
 @dataclass(frozen=True)
+class Pin:
+    owner: Literal["rule", "application", "agent"]
+    """A "rule" is one of `ContextGC(pins=...)`, and has no name."""
+    name: str
+    text: str
+
+
+@dataclass(frozen=True)
 class Thread:
     """Get one from `gc.thread(...)`. Changes take effect at the thread's next model call."""
 
     id: str
-    _host: Host
+    _host: Host = field(repr=False, hash=False)
     namespace: str | None = None
     """Without one, the audit log is that of all namespaces, and messages are the top graph's, if it calls a model."""
 
@@ -49,11 +58,22 @@ class Thread:
         self._set_pin(name, text)
 
     def unpin(self, name: str) -> None:
+        """Remove a pin that `pin` has set, if there is one."""
         self._set_pin(name, None)
+
+    def pins(self) -> Rows[Pin]:
+        """This collector's rules, the pins set with `pin`, and the agent's own notes."""
+        named = self._store.directives.of(self.id).get(PINS_DIRECTIVE, {})
+        noted = with_agent_pins({}, (exchange for item in self._heap().objects for exchange in item.exchanges))
+        return Rows(
+            [Pin("rule", "", text) for text in self._host.pins.rules.values()]
+            + [Pin("application", name, text) for name, text in named.items() if text]
+            + [Pin("agent", slot.partition(":")[2], text) for slot, text in noted.items()]
+        )
 
     def commit(self) -> None:
         """Collect at the next model call, whatever the cache and the threshold say."""
-        self._host.stores.use().directives.put(self.id, COMMIT_DIRECTIVE, uuid.uuid4().hex[:12])
+        self._store.directives.put(self.id, COMMIT_DIRECTIVE, uuid.uuid4().hex[:12])
 
     def rollback(self) -> Event:
         """Undo the latest commit that still stands, and return it. Raises BudgetError if the result would not fit."""
@@ -76,22 +96,26 @@ class Thread:
 
     def within(self, namespace: str) -> "Thread":
         """The same thread, read in one namespace only."""
+        _require_text(namespace=namespace)
         return replace(self, namespace=namespace)
 
     def events(self, *kinds: str) -> Rows[Event]:
         """The audit log, oldest first; with `kinds`, only those. There is one "call" for each request."""
+        for kind in kinds:
+            _require_text(kind=kind)
         return Rows(record.event for _, record in self._records(kinds))
 
     def request(self, call: int = -1) -> list[BaseMessage]:
         """Exactly the messages of one request. `call` is an index into `events("call")`."""
         calls = self._calls()
-        if not -len(calls) <= call < len(calls):
-            raise InputError(f"There is no call {call}. Thread {self.id!r} has calls 0 to {len(calls) - 1}.")
+        if not isinstance(call, int) or not -len(calls) <= call < len(calls):
+            raise InputError(f"There is no call {call!r}. Thread {self.id!r} has calls 0 to {len(calls) - 1}.")
         scope, record = calls[call]
         return self._store.audit.request(scope, record.number)
 
     def explain(self, message: str) -> Explanation:
         """What became of a message, given its id or an address."""
+        _require_text(message=message)
         here = self.within(self._site().namespace)
         events = here.events()
         if drops := [event for event in events if event.kind == "drop" and message in event.detail["ids"]]:
@@ -102,15 +126,19 @@ class Thread:
         )
         item = heap.get(address or message) or next((o for o in heap.objects[::-1] if o.message_id == message), None)
         if item is None:
-            raise InputError(f"Thread {self.id!r} has no message with the id or address {message!r}.")
-        first = heap.history[item.start]
-        shown = any(sent.id == first.id if first.id else sent == first for sent in here.request())
+            late = "" if self._store.has_saver else " Without a GCSaver, a message is stored at the next model call."
+            raise InputError(f"Thread {self.id!r} has no message with the id or address {message!r}.{late}")
+        shown = _is_among(heap.history[item.start], here.request())
         return explain(address or (message if heap.get(message) else item.address), events, in_request=shown)
 
     def recall(self, address: str = "", *, query: str = "", lines: str = "") -> str:
         """What the agent's recall tool gives, unpaged, also for messages that were deleted from the state."""
+        _require_text(address=address, query=query, lines=lines)
+        past = Past(self._store, self._site())
+        if past.is_empty():
+            raise self._unknown()
         heap = self._archived() if address.strip() == FAILURES else Heap()
-        return recall_text(heap, State(), Wanted(address, lines, query), Past(self._store, self._site()))
+        return recall_text(heap, State(), Wanted(address, lines, query, self._digits()), past)
 
     def failures(self) -> Rows[Failure]:
         """The calls that failed and have not succeeded since, most important first, even if deleted from the state."""
@@ -127,6 +155,22 @@ class Thread:
         if not problems and not self._store.knows(self.id):
             raise self._unknown()
         return problems
+
+    def operations(self, tool: str | None = None, args: Mapping[str, Any] | None = None) -> list[Operation]:
+        """The tool calls with their outcomes, oldest first: all, one tool's, or those with exactly these arguments."""
+        return guarding_of(self._host.collector).log(self._store).find(self.id, tool, args)
+
+    def set_milestone(self, milestone: Milestone) -> None:
+        """Record a task boundary. It stays in every request until the next one."""
+        milestones.set_milestone(self._store, self.id, milestone)
+
+    def milestone(self) -> Milestone | None:
+        """The latest one, whether the agent or the application wrote it."""
+        return milestones.last_milestone(self._store, self.id)
+
+    def config_at_milestone(self) -> RunnableConfig:
+        """Invoke the graph with this config to go on from the latest milestone, without what came after it."""
+        return milestones.config_at_milestone(self._store, self.id)
 
     @property
     def _store(self) -> Store:
@@ -154,46 +198,58 @@ class Thread:
     def _budget(self, calls: Sequence[tuple[Scope, Record]]) -> int:
         return self._host.collector.options.budget or calls[-1][1].event.detail.get("budget", DEFAULT_BUDGET)
 
-    def _archived(self) -> Heap:
-        """The whole archive, with addresses as long as the run made them."""
-        options, calls = self._host.collector.options, self.events("call")
-        digits = len(calls[-1].addresses[0]) - 1 if calls else LONG_ADDRESS
-        heap = Heap(options.policy.collection.detector, digits)
+    def _digits(self) -> int:
+        """The length of the addresses that the model saw."""
+        calls = self.events("call")
+        return len(calls[-1].addresses[0]) - 1 if calls else LONG_ADDRESS
+
+    def _heap(self) -> Heap:
+        heap = Heap(self._host.collector.options.policy.collection.detector, self._digits())
         heap.sync(Past(self._store, self._site()).history())
-        if not heap.objects:
+        return heap
+
+    def _archived(self) -> Heap:
+        """The whole archive, which must not be empty."""
+        if not (heap := self._heap()).objects:
             raise self._unknown()
         return heap
 
     def _unknown(self) -> InputError:
-        return InputError(
-            f"{self._store.database} has no such record of thread {self.id!r}. Check the id, and outside the "
-            "process that ran it, name the store: ContextGC(store=...) takes a path, a URL or a GCSaver."
+        if self.namespace is not None and (known := self.namespaces()) and self.namespace not in known:
+            return InputError(f"Thread {self.id!r} has no namespace {self.namespace!r}. namespaces() lists them.")
+        cure = (
+            "Check the id, and that the run used this store."
+            if self._store.database.durable
+            else "Check the id. To read a thread in another process, run and read it with the same "
+            "ContextGC(store=...): a path, a URL or a GCSaver."
         )
-
-    def operations(self, tool: str | None = None, args: Mapping[str, Any] | None = None) -> list[Operation]:
-        """The tool calls with their outcomes, oldest first: all, one tool's, or those with exactly these arguments."""
-        return guarding_of(self._host.collector).log(self._host.stores.use()).find(self.id, tool, args)
-
-    def set_milestone(self, milestone: Milestone) -> None:
-        """Record a task boundary. It stays in every request until the next one."""
-        milestones.set_milestone(self._host.stores.use(), self.id, milestone)
-
-    def milestone(self) -> Milestone | None:
-        """The latest one, whether the agent or the application wrote it."""
-        return milestones.last_milestone(self._host.stores.use(), self.id)
-
-    def config_at_milestone(self) -> RunnableConfig:
-        """Invoke the graph with this config to go on from the latest milestone, without what came after it."""
-        return milestones.config_at_milestone(self._host.stores.use(), self.id)
+        return InputError(f"{self._store.database} has no such record of thread {self.id!r}. {cure}")
 
     def _set_pin(self, name: str, text: str | None) -> None:
-        store, pins = self._host.stores.use(), self._host.pins
+        store, pins = self._store, self._host.pins
         with store.database.write() as tx:
             lock_thread(tx, self.id)
             directives = store.directives.of(self.id)
             checked = with_pin(pins.with_application(pins.rules, directives), "app", name, text, pins.room)
             named = {**directives.get(PINS_DIRECTIVE, {}), name: checked.get(f"app:{name}")}
             store.directives.put(self.id, PINS_DIRECTIVE, named)
+
+
+def fates(thread: Thread) -> list[tuple[HeapObject, Explanation]]:
+    """What `explain` says of every step and user message, with one reading of the store."""
+    thread = thread.within(thread._site().namespace)
+    heap, sent, events = thread._archived(), thread.request(), thread.events("trim", "commit", "rollback", "restore")
+    return [(o, explain(o.address, events, in_request=_is_among(heap.history[o.start], sent))) for o in heap.objects]
+
+
+def _is_among(message: BaseMessage, sent: Sequence[BaseMessage]) -> bool:
+    return any(other.id == message.id for other in sent) if message.id else message in sent
+
+
+def _require_text(**arguments: object) -> None:
+    for name, value in arguments.items():
+        if not isinstance(value, str):
+            raise InputError(f"{name} is of type {type(value).__name__}. Give a string.")
 
 
 def _without_amended(records: Sequence[Record]) -> list[Record]:

@@ -2,22 +2,20 @@
 
 import argparse
 import time
+from dataclasses import astuple
 
 from langchain_core.messages import messages_to_dict
 
 from langgraph_ctxgc.cli.inspect_facts import say_facts
 from langgraph_ctxgc.cli.stores import Opened
 from langgraph_ctxgc.cli.terminal import moment, say, say_json, say_table
-from langgraph_ctxgc.core.ledgers.pins import with_agent_pins
 from langgraph_ctxgc.core.view import OUR_ID
 from langgraph_ctxgc.errors import InputError
 from langgraph_ctxgc.facts.fact import Scope
 from langgraph_ctxgc.facts.table import FactTable
 from langgraph_ctxgc.replay import save_report
 from langgraph_ctxgc.replay.trace import label_of, reason_of, role_of, text_with_calls
-from langgraph_ctxgc.runtime.fate import explain
-from langgraph_ctxgc.runtime.pins import PINS_DIRECTIVE
-from langgraph_ctxgc.thread import Thread
+from langgraph_ctxgc.thread import Thread, fates
 
 _RULE = "Pinned rule: "
 
@@ -32,7 +30,8 @@ def run(database: Opened, args: argparse.Namespace) -> None:
         case "show":
             _show(thread, database)
         case "steps":
-            _steps(thread)
+            rows = [(item.address, found.fate, label_of(item)) for item, found in fates(thread)]
+            say_table(("address", "fate", "step"), rows, left=3)
         case "prompt":
             _prompt(thread, args.call, as_json=args.json)
         case "why":
@@ -75,28 +74,10 @@ def _show(thread: Thread, database: Opened) -> None:
 
 
 def _pins(thread: Thread) -> list[tuple[str, ...]]:
-    """The constructor's are stored only as part of the prompts."""
+    """The rules of the collector that ran the thread are stored only as part of its prompts."""
     ours = (message.text for message in thread.request() if str(message.id).startswith(OUR_ID))
     rules = [line.removeprefix(_RULE) for text in ours for line in text.splitlines() if line.startswith(_RULE)]
-    named = thread._store.directives.of(thread.id).get(PINS_DIRECTIVE, {})
-    noted = with_agent_pins({}, (exchange for item in thread._archived().objects for exchange in item.exchanges))
-    return [
-        *(("ContextGC", "", rule) for rule in rules),
-        *(("application", name, text) for name, text in named.items() if text),
-        *(("agent", slot.partition(":")[2], text) for slot, text in noted.items()),
-    ]
-
-
-def _steps(thread: Thread) -> None:
-    thread = thread.within(thread._site().namespace)
-    heap, sent = thread._archived(), thread.request()
-    ids, events = {message.id for message in sent}, thread.events("trim", "commit", "rollback", "restore")
-    rows = []
-    for item in heap.objects:
-        first = heap.history[item.start]
-        found = explain(item.address, events, in_request=first.id in ids if first.id else first in sent)
-        rows.append((item.address, found.fate, label_of(item)))
-    say_table(("address", "fate", "step"), rows, left=3)
+    return [*(("ContextGC", "", rule) for rule in rules), *map(astuple, thread.pins())]
 
 
 def _prompt(thread: Thread, call: int | None, *, as_json: bool) -> None:

@@ -19,6 +19,8 @@ class Wanted:
     address: str = ""
     lines: str = ""
     query: str = ""
+    digits: int = LONG_ADDRESS
+    """Of the addresses that a search gives, where no history shows their length."""
 
 
 def recall_text(heap: Heap, state: State, wanted: Wanted, past: Past | None = None) -> str:
@@ -44,7 +46,7 @@ def _recall(heap: Heap, state: State, wanted: Wanted, past: Past | None) -> str:
             return select_lines(text, wanted.lines) if wanted.lines.strip() else text
         texts = [(address, text)]
     else:
-        digits = len(heap.objects[0].address) - 1 if heap.objects else LONG_ADDRESS
+        digits = len(heap.objects[0].address) - 1 if heap.objects else wanted.digits
         gone = [item for item in past.matching(query, digits).objects if not heap.get(item.address)] if past else []
         texts = list(texts_of([*gone, *heap.objects]))
     return "\n".join(search(texts, query, _MOST_HITS)) or f"Nothing holds {quote(query)}."

@@ -22,14 +22,15 @@ from langgraph.checkpoint.base import (
 from langgraph.checkpoint.serde.base import SerializerProtocol
 from langgraph.checkpoint.serde.types import _Transcript, _TranscriptRef
 
-from langgraph_ctxgc.errors import SettingsError
-from langgraph_ctxgc.saver.backends import CALLER_LOOP, Backend, Embedded, Saver, Wrapped
+from langgraph_ctxgc.errors import InputError, SettingsError, StoreError
+from langgraph_ctxgc.saver.backends import CALLER_LOOP, Backend, Saver, Wrapped
 from langgraph_ctxgc.saver.checkpoints import Checkpoints
+from langgraph_ctxgc.saver.opening import open_backend
 from langgraph_ctxgc.saver.place import Place
 from langgraph_ctxgc.saver.upkeep import Upkeep
 from langgraph_ctxgc.saver.values import packer_for
 from langgraph_ctxgc.store.archive import Shelf
-from langgraph_ctxgc.store.database import Database, Location, open_database
+from langgraph_ctxgc.store.database import Database, Location
 from langgraph_ctxgc.store.store import Store
 
 if TYPE_CHECKING:
@@ -48,10 +49,11 @@ class GCSaver(BaseCheckpointSaver[Any]):
         store: With a wrapped checkpointer, the SQLite path or PostgreSQL URL where messages are kept.
         serde: With a path or URL, the serializer. If it encrypts, everything in the store is encrypted.
         gc: For a graph that cannot be edited: each run starts from the history as this collector leaves it.
+            It acts only between turns, so the first turn gets no pins.
     """
 
     store: Store
-    """Where the content, the archive and the audit log are. A ContextGC in the same graph uses it by default."""
+    """How a ContextGC finds the archive and the audit log. Internal: read those through `gc.thread(...)`."""
 
     def __init__(
         self,
@@ -61,7 +63,9 @@ class GCSaver(BaseCheckpointSaver[Any]):
         serde: SerializerProtocol | None = None,
         gc: "ContextGC | None" = None,
     ) -> None:
-        database, backend = _open(saver, store, serde)
+        if isinstance(saver, GCSaver):
+            raise SettingsError("This checkpointer is a GCSaver already. Use it as it is.")
+        database, backend = open_backend(saver, store, serde)
         database.encrypt_with(backend.saver.serde)
         self._assemble(database, backend)
         # Not the loop's own executor: a wrapped saver may need that one while these threads wait for it.
@@ -85,11 +89,15 @@ class GCSaver(BaseCheckpointSaver[Any]):
         self, config: RunnableConfig, query: str, *, key: str = "messages", k: int = 5
     ) -> builtins.list[BaseMessage]:
         """The `k` messages of the transcript that match the words of `query` best."""
+        if not isinstance(query, str) or not isinstance(k, int) or k < 0:
+            raise InputError("A search takes a string, and for k a whole number of messages.")
         return self.store.archive.search(Shelf(*Place.of(config)[:2], key), query, k)
 
     def export(self, thread_id: str, target: Saver) -> None:
         """Write a thread into another checkpointer as plain checkpoints, which need nothing from this package."""
-        self._upkeep.export(str(thread_id), Wrapped(target))
+        if not isinstance(target, BaseCheckpointSaver):
+            raise InputError(f"The target is {target!r}. Give an open checkpointer, such as a SqliteSaver.")
+        self._upkeep.export(_thread_id(thread_id), Wrapped(target))
 
     def close(self) -> None:
         """Close the store. A wrapped checkpointer stays open."""
@@ -101,6 +109,12 @@ class GCSaver(BaseCheckpointSaver[Any]):
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await asyncio.to_thread(self.close)
 
     @property
     def config_specs(self) -> builtins.list[Any]:
@@ -157,7 +171,7 @@ class GCSaver(BaseCheckpointSaver[Any]):
 
     def delete_thread(self, thread_id: str) -> None:
         """Delete a thread's checkpoints and everything in the store that belongs to it."""
-        self._upkeep.delete_thread(str(thread_id))
+        self._upkeep.delete_thread(_thread_id(thread_id))
 
     def delete_for_runs(self, run_ids: Sequence[str]) -> None:
         """Delete the checkpoints of these runs, and from the transcript the messages that only they held."""
@@ -165,7 +179,7 @@ class GCSaver(BaseCheckpointSaver[Any]):
 
     def copy_thread(self, source_thread_id: str, target_thread_id: str) -> None:
         """Copy checkpoints, transcript, audit log and facts to a new thread."""
-        self._upkeep.copy_thread(str(source_thread_id), str(target_thread_id))
+        self._upkeep.copy_thread(_thread_id(source_thread_id), _thread_id(target_thread_id))
 
     def prune(self, thread_ids: Sequence[str], *, strategy: str = "keep_latest") -> None:
         """Keep only what the latest checkpoint of each namespace needs, the transcript and the audit log.
@@ -178,7 +192,13 @@ class GCSaver(BaseCheckpointSaver[Any]):
         loop = asyncio.get_running_loop()
         context = contextvars.copy_context()
         context.run(CALLER_LOOP.set, loop)
-        return await loop.run_in_executor(self._workers, context.run, partial(work, *args, **kwargs))
+        try:
+            pending = loop.run_in_executor(self._workers, context.run, partial(work, *args, **kwargs))
+        except RuntimeError as error:
+            raise StoreError(
+                f"{self.store.database} takes no more work ({error}). If it is closed, open it again."
+            ) from error
+        return await pending
 
     async def atranscript(
         self, config: RunnableConfig, *, key: str = "messages", edits: bool = False
@@ -253,26 +273,8 @@ def _between_turns(gc: "ContextGC", store: Store) -> "BetweenTurns":
     return BetweenTurns(gc._host, store)
 
 
-def _open(
-    saver: Location | Saver, store: Location | None, serde: SerializerProtocol | None
-) -> tuple[Database, Backend]:
-    if not isinstance(saver, BaseCheckpointSaver):
-        if (hasattr(saver, "__enter__") and not hasattr(saver, "__fspath__")) or hasattr(saver, "__aenter__"):
-            raise SettingsError("GCSaver needs the checkpointer itself: pass what the `with` statement gives you.")
-        if saver is None:
-            raise SettingsError("GCSaver needs a SQLite path, a PostgreSQL URL or a checkpointer to wrap.")
-        if store is not None:
-            raise SettingsError("GCSaver(path or URL) is its own store. Drop store=, or wrap a checkpointer.")
-        database = open_database(saver)
-        return database, Embedded(database, serde)
-    if isinstance(saver, GCSaver):
-        raise SettingsError("This checkpointer is a GCSaver already. Use it as it is.")
-    if serde is not None:
-        raise SettingsError("A wrapped checkpointer brings its own serializer. Give serde= to that one.")
-    wrapped, database = Wrapped(saver), open_database(store)
-    if not database.durable and not wrapped.volatile:
-        raise SettingsError(
-            f"{type(saver).__name__} outlives this process, but its messages would be kept in memory and lost. "
-            "Pass store= with a SQLite path or a PostgreSQL URL."
-        )
-    return database, wrapped
+def _thread_id(given: object) -> str:
+    """A config here would name a thread that does not exist, and deleting that would seem to work."""
+    if given is None or isinstance(given, Mapping | list):
+        raise InputError(f"Expected the id of one thread, not {given!r}.")
+    return str(given)

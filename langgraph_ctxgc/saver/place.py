@@ -1,5 +1,6 @@
 """Where a checkpoint stands."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from langchain_core.runnables import RunnableConfig
@@ -14,7 +15,7 @@ class Place(NamedTuple):
 
     @classmethod
     def of(cls, config: RunnableConfig) -> "Place":
-        given = config.get("configurable", {})
+        given = config.get("configurable", {}) if isinstance(config, Mapping) else {}
         if given.get("thread_id") is None:
             raise InputError('The config names no thread. Pass {"configurable": {"thread_id": ...}}.')
         return cls(str(given["thread_id"]), given.get("checkpoint_ns") or "", given.get("checkpoint_id") or "")

@@ -1,7 +1,7 @@
 """Pruning, deleting, copying and exporting threads."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from langgraph.checkpoint.base import WRITES_IDX_MAP, CheckpointTuple
@@ -119,6 +119,8 @@ class Upkeep:
 
 
 def _names(ids: Sequence[str]) -> list[str]:
+    if isinstance(ids, Mapping):
+        raise InputError(f"Expected a list of ids, not {ids!r}.")
     if isinstance(ids, str):
         raise InputError(f"Expected a list of ids. Write [{ids!r}].")
     return [str(one) for one in ids]

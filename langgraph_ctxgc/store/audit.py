@@ -94,16 +94,19 @@ class AuditLog:
         self, database: Database, content: Content, packer: Packer, on_write: Callable[[str, int], None]
     ) -> None:
         self._database, self._content, self._packer, self._on_write = database, content, packer, on_write
-        self._latest: dict[Scope, list[BaseMessage]] = {}
+        self._latest: dict[Scope, tuple[list[BaseMessage], object]] = {}
         self._lock = threading.Lock()
         database.migrate("audit", _SCHEMA, thread_tables=["ctxgc_events", "ctxgc_chains"])
 
-    def append(self, scope: Scope, entries: Sequence[Entry]) -> int:
-        """Log all of one model call in one transaction. Returns the number of the last entry."""
+    def append(self, scope: Scope, entries: Sequence[Entry], edition: object = None) -> int:
+        """Log all of one model call in one transaction. Returns the number of the last entry.
+
+        While `edition` is the same object as last time, no message of the history has been edited in place since.
+        """
         packed = [
             (
                 entry.event,
-                None if entry.request is None else self._pack_request(scope, entry.request),
+                None if entry.request is None else self._pack_request(scope, entry.request, edition),
                 None if entry.state is None else self._packer.pack(dict(entry.state)),
             )
             for entry in entries
@@ -129,20 +132,25 @@ class AuditLog:
         self._on_write(scope.thread_id, size)
         return int(number)
 
-    def _pack_request(self, scope: Scope, messages: Sequence[BaseMessage]) -> Node:
+    def _pack_request(self, scope: Scope, messages: Sequence[BaseMessage], edition: object) -> Node:
         """A request holds fresh copies of edited messages. Their twins from the request before are packed already."""
         request = list(messages)
         with self._lock:
-            previous = self._latest.pop(scope, ())
+            previous, its_edition = self._latest.pop(scope, ([], None))
+        same = len(previous) if edition is not None and edition is its_edition else 0
         for place in compress(count(), map(is_not, previous, messages)):
             if are_equal(previous[place], messages[place]):
                 request[place] = previous[place]
+            else:
+                same = min(same, place)
+        # An edition does not vouch for the system messages that open a request.
+        opening = next((place for place, message in enumerate(request) if message.type != "system"), len(request))
         try:
-            node = self._packer.pack(request)
+            node = self._packer.pack_list(request, unedited=range(opening, same))
         except TypeError:
-            node = self._packer.pack([self._packer.storable(message) for message in request])
+            node, edition = self._packer.pack([self._packer.storable(message) for message in request]), None
         with self._lock:
-            self._latest[scope] = request
+            self._latest[scope] = (request, edition)
             if len(self._latest) > _REMEMBERED_REQUESTS:
                 del self._latest[next(iter(self._latest))]
         return node

@@ -53,6 +53,10 @@ class Packer:
             return self._pack_collection(value.copy(), depth)
         return Node.of(_VALUE + self._dump(value))
 
+    def pack_list(self, messages: list[BaseMessage], unedited: range) -> Node:
+        """The caller vouches that the messages at the places `unedited` are as they were when last packed."""
+        return self._pack_collection(messages, 0, unedited)
+
     def storable(self, message: BaseMessage) -> BaseMessage:
         """Without a checkpointer a message may carry objects that no serializer knows. They get a description."""
         try:
@@ -61,10 +65,10 @@ class Packer:
             return message.model_copy(update={name: _plain(value) for name, value in message})
         return message
 
-    def _pack_collection(self, value: Any, depth: int) -> Node:
+    def _pack_collection(self, value: Any, depth: int, unedited: range = range(0), first: int = 0) -> Node:
         count, span = len(value), _FAN_OUT
         full = count == _FAN_OUT and type(value) is list
-        if full and (known := self._memo.run(value)):
+        if full and (known := self._memo.run(value, unedited=first in unedited and first + count - 1 in unedited)):
             return known
         if not self._has_messages(value, depth):
             whole = self._dump(value)
@@ -82,8 +86,8 @@ class Packer:
         while span * _FAN_OUT < count:
             span *= _FAN_OUT
         items = value if type(value) is list else list(value.items())
-        slices = (type(value)(items[start : start + span]) for start in range(0, count, span))
-        return Node.of(_SLICES, [self._pack_collection(part, depth) for part in slices])
+        slices = {first + start: type(value)(items[start : start + span]) for start in range(0, count, span)}
+        return Node.of(_SLICES, [self._pack_collection(part, depth, unedited, at) for at, part in slices.items()])
 
     def _has_messages(self, value: Any, depth: int) -> bool:
         """A guess from a sample. A wrong "no" costs time, as the value is serialized whole before it is cut."""

@@ -7,9 +7,8 @@ from zlib import crc32
 from langchain_core.messages import BaseMessage
 
 _CJK = "\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
-_WORD = re.compile(rf"[^\W{_CJK}]+")
-_CJK_RUN = re.compile(f"[{_CJK}]+")
-_WORD_PART = re.compile(r"[A-Z]?[a-z]{3,}")
+# Not compiled here, as these ranges would add milliseconds to every import.
+_WORD, _CJK_RUN, _WORD_PART = rf"[^\W{_CJK}]+", f"[{_CJK}]+", r"[A-Z]?[a-z]{3,}"
 _LONGEST_NAME = 64
 
 
@@ -22,9 +21,9 @@ def searchable(message: BaseMessage) -> str:
 
 def terms(text: str) -> set[str]:
     """Words, the parts of compound names, and the characters and pairs of scripts that have no spaces."""
-    words = set(_WORD.findall(text))
-    words.update(_WORD_PART.findall(" ".join(word for word in words if len(word) <= _LONGEST_NAME)))
-    for run in _CJK_RUN.findall(text):
+    words = set(re.findall(_WORD, text))
+    words.update(re.findall(_WORD_PART, " ".join(word for word in words if len(word) <= _LONGEST_NAME)))
+    for run in re.findall(_CJK_RUN, text):
         words.update(run, map(str.__add__, run, run[1:]))
     return {word.casefold() for word in words}
 

@@ -200,3 +200,30 @@ def test_equal_messages_without_ids_are_all_in_the_transcript(embedded):
         graph.invoke({"messages": [HumanMessage("done?")]}, thread())
 
     assert [message.content for message in embedded.transcript(thread())] == ["done?", "no"] * 3
+
+
+@pytest.mark.parametrize("channel", ["add_messages", "operator.add"])
+def test_edits_in_place_far_back_in_a_long_history(channel):
+    def node(state):
+        first, *rest = state["messages"]
+        turn = len(rest) // 2
+        edits = {
+            51: lambda: first.additional_kwargs.update(seen=True),
+            53: lambda: setattr(rest[40], "content", "Rewritten."),
+            55: lambda: setattr(rest[62], "label", "an extra field"),
+        }
+        edits.get(turn, lambda: None)()
+        return {"messages": [AIMessage("The same reply."), HumanMessage("The same question.")]}
+
+    def run(checkpointer):
+        builder = StateGraph(state_with(channel)).add_node(node).add_edge(START, "node")
+        builder.add_conditional_edges("node", lambda state: "node" if len(state["messages"]) < 115 else "__end__")
+        graph = builder.compile(checkpointer)
+        graph.invoke(question(0), thread() | {"recursion_limit": 100}, durability="sync")
+        states = [snapshot.values["messages"] for snapshot in graph.get_state_history(thread())]
+        return [[message.model_dump(exclude={"id"}) for message in messages] for messages in states]
+
+    saver = GCSaver(":memory:")
+
+    assert run(saver) == run(InMemorySaver())
+    assert len(saver.transcript(thread(), edits=True)) == 115 + 3

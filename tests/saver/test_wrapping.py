@@ -6,7 +6,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
 
-from langgraph_ctxgc.errors import SettingsError, StoreError
+from langgraph_ctxgc.errors import InputError, SettingsError, StoreError
 from langgraph_ctxgc.saver import GCSaver
 from tests.saver.graphs import CHANNELS, chat, history, ids, question, talk, thread
 from tests.support.databases import postgres_location
@@ -144,3 +144,22 @@ def test_contradictions_are_refused(tmp_path):
         }.items():
             with pytest.raises(SettingsError, match=cure):
                 make()
+
+
+async def test_mistaken_arguments_and_a_closed_saver_say_what_to_do(tmp_path):
+    with pytest.raises(SettingsError, match="not its class"):
+        GCSaver(InMemorySaver)
+    with pytest.raises(SettingsError, match="Give a serializer"):
+        GCSaver(tmp_path / "agent.db", serde="json")
+    async with GCSaver(tmp_path / "agent.db") as saver:
+        for mistake, cure in [
+            (lambda: saver.delete_thread(thread()), "id of one thread"),
+            (lambda: saver.prune(thread()), "list of ids"),
+            (lambda: saver.transcript("t"), "names no thread"),
+            (lambda: saver.search(thread(), None), "takes a string"),
+            (lambda: saver.export("t", "plain.db"), "open checkpointer"),
+        ]:
+            with pytest.raises(InputError, match=cure):
+                mistake()
+    with pytest.raises(StoreError, match="open it again"):
+        await saver.atranscript(thread())

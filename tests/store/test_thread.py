@@ -3,8 +3,9 @@
 import re
 
 import pytest
-from langchain_core.messages import RemoveMessage
+from langchain_core.messages import AIMessage, HumanMessage, RemoveMessage
 from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.graph import END, START, MessagesState, StateGraph
 
 from langgraph_ctxgc import BudgetError, Cache, ContextGC, ContextGCWarning, GCSaver, InputError
 from tests.support.agents import (
@@ -68,7 +69,7 @@ def test_what_is_not_there_is_an_error_with_a_cure():
     thread, unknown = gc.thread("one"), gc.thread("two")
 
     for ask in (unknown.request, unknown.verify, unknown.failures, unknown.rollback):
-        with pytest.raises(InputError, match="name the store"):
+        with pytest.raises(InputError, match="with the same ContextGC"):
             ask()
     for ask in (lambda: thread.request(1), lambda: thread.explain("x"), lambda: thread.restore("s1"), thread.rollback):
         with pytest.raises(InputError):
@@ -218,3 +219,53 @@ def test_naming_the_savers_own_file_archives_nothing_twice(tmp_path):
         state = build("middleware", gc, Scripted(script=reads(2)), checkpointer=saver).invoke(say("Go."), THREAD)
 
         assert saver.transcript(THREAD, edits=True) == state["messages"]
+
+
+def test_a_long_request_is_logged_exactly_after_edits_in_place():
+    def rewrite(state):
+        history = state["messages"]
+        if len(history) == 121:
+            history[50].content = "Rewritten."
+        return {"messages": [AIMessage("Noted."), HumanMessage("Go on.")]}
+
+    def agent(state):
+        sent.append([message.content for message in state["messages"]])
+        return {}
+
+    gc, sent = ContextGC(100_000, agent_tools=[]), []
+    builder = StateGraph(MessagesState).add_sequence([agent, rewrite]).add_edge(START, "agent")
+    builder.add_conditional_edges("rewrite", lambda state: "agent" if len(state["messages"]) < 127 else END)
+    gc.attach(builder, model_node="agent")
+    builder.compile().invoke(say("Go."), THREAD)
+
+    assert "Rewritten." in sent[-1]
+    assert [[message.content for message in gc.thread(THREAD).request(n)] for n in range(len(sent))] == sent
+
+
+def test_pins_are_listed_with_their_owners():
+    gc = ContextGC(6_000, pins=["Never push to main."])
+    thread = gc.thread(THREAD)
+    thread.pin("region", "Deploy to eu-west.")
+    thread.pin("gone", "Soon withdrawn.")
+    thread.unpin("gone")
+    before = [(pin.owner, pin.name, pin.text) for pin in thread.pins()]
+    model = Scripted(script=[call("pin", name="plan", text="Parts first.")])
+    build("middleware", gc, model, checkpointer=InMemorySaver()).invoke(say("Go."), THREAD)
+
+    assert before == [("rule", "", "Never push to main."), ("application", "region", "Deploy to eu-west.")]
+    assert [(pin.owner, pin.name, pin.text) for pin in thread.pins()] == [*before, ("agent", "plan", "Parts first.")]
+
+
+def test_a_search_gives_the_addresses_that_the_model_saw():
+    model, gc = Scripted(script=reads(12)), ContextGC(6_000)
+    build("middleware", gc, model, checkpointer=InMemorySaver()).invoke(say("Go."), THREAD)
+    thread = gc.thread(THREAD)
+    address = thread.recall(query="src/part1.py").partition(".")[0]
+
+    assert address in text(model.requests[-1]) and thread.explain(address).fate == "folded"
+    with pytest.raises(InputError, match="no such record of thread 'two'"):
+        gc.thread("two").recall(query="src/part1.py")
+    with pytest.raises(InputError, match="no namespace 'nowhere'"):
+        thread.within("nowhere").recall(address)
+    with pytest.raises(InputError, match="Give a string"):
+        thread.explain(model.requests[0][0])
