@@ -57,6 +57,14 @@ def _ever_harder(view: View) -> Iterator[Plan]:
             yield (plan := planner.finish(emergency=True))
         planner.room = 0
         yield (plan := planner.finish(emergency=True))
+    if heap.task and heap.latest_user and heap.task is not heap.latest_user:
+        # The latest request stays whole if a shorter task makes room for it.
+        spare = (view.frame.limit - view.frame.overhead - view.rendering(heap.latest_user).tokens) // 3
+        if spare >= _SMALLEST_MESSAGE and view.rendering(heap.task).tokens > spare:
+            planner = Planner(view, spare * 2)
+            planner.apply([Edit("trim", heap.task.address, _REASON, spare)])
+            planner.run(DEFAULT_PASSES, fresh_results=0)
+            yield (plan := planner.finish(emergency=True))
     # The user's messages do not fit whole. Once they are cut, there is room for a digest again.
     for share in (2, 8):
         planner = Planner(view, (view.frame.limit - view.frame.overhead) // share)

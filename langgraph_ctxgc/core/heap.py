@@ -119,7 +119,9 @@ class Heap:
             calls, (matches, unmatched) = list(_calls(first)), match_results(first, results)
         said, texts = text_of(first), [text_of(result) for result in results]
         kind = _kind(first)
-        parts = [kind, said, *(f"{call['name']}{as_json(call['args'])}" for call in calls), *texts]
+        # Results that answer no call are left out: in an archive, the edit of an older result looks like one.
+        answers = texts if not unmatched else [texts[at] for at in sorted(set(range(len(texts))) - set(unmatched))]
+        parts = [kind, said, *(f"{call['name']}{as_json(call['args'])}" for call in calls), *answers]
         address = self._claim("s" if kind in ("step", "stray") else "u", parts)
         exchanges = tuple(
             Exchange(f"{address}.{n}", call, Passage(""), None, None, None)

@@ -37,6 +37,8 @@ class Echo:
         after: list[Any] = []
         ours = False
         for message in self._recognised(written):
+            if getattr(message, "type", None) == "remove" and message.id.startswith(OUR_ID):
+                continue  # The state never held it, and add_messages raises on an unknown id.
             place = self._place(message)
             if _id(message) in self._ours:
                 ours = True
@@ -48,7 +50,7 @@ class Echo:
                 (after if echoed or ours else before).append(message)
         self.new += before + after
         if not echoed and not ours:
-            return written
+            return written if len(before) == len(written) else before
         # What the node never saw stays, unless the node dropped the part of the view that stood for it.
         hidden = any(str(_id(message)).startswith(OUR_ID) for message in written) or self._shown <= echoed.keys()
         kept = [

@@ -45,6 +45,9 @@ class Past:
     def at(cls, site: Site) -> "Past | None":
         return cls(site.store, site) if site.store and site.thread_id is not None else None
 
+    def is_empty(self) -> bool:
+        return not self._store.archive.channels(str(self._site.thread_id), self._site.namespace)
+
     def holding(self, address: str) -> Heap:
         """A heap with the object or range at `address`, if the archive has it."""
         ends = [owner_of(end) for end in address.split("..", 1)]
@@ -98,36 +101,33 @@ class Past:
 
     def _messages(self, spans: Iterable[_Span]) -> list[BaseMessage]:
         messages = self._stream([hash_ for span in spans for hash_ in span.hashes])
-        # A result without its call, such as a later edit of one, would join whichever step it follows.
+        # A result that stands alone would join whichever of the chosen steps came before it.
         steps = sorted(_steps(messages), key=lambda step: not isinstance(step[0], ToolMessage))
         return list(without_foreign([message for step in steps for message in step], self._site))
 
     def _heap(self, spans: Iterable[_Span], digits: int) -> Heap:
-        heap = Heap(digits=digits)
-        heap.sync(self._messages(spans))
-        return heap
+        return _heap_of(self._messages(spans), digits)
 
 
 def _steps(messages: Iterable[BaseMessage]) -> Iterator[list[BaseMessage]]:
-    """Each message by itself, except that a reply comes with the first result for each of its calls."""
+    """Each message by itself, except that a reply comes with the results that follow it."""
     step: list[BaseMessage] = []
-    waiting: list[str | None] = []
     for message in messages:
-        if isinstance(message, ToolMessage) and message.tool_call_id in waiting:
-            waiting.remove(message.tool_call_id)
+        if isinstance(message, ToolMessage) and step and isinstance(step[0], AIMessage):
             step.append(message)
             continue
         if step:
             yield step
         step = [message]
-        waiting = []
-        if isinstance(message, AIMessage):
-            waiting = [call["id"] for call in message.tool_calls] + [call["id"] for call in message.invalid_tool_calls]
     if step:
         yield step
 
 
 def _label(step: list[BaseMessage]) -> str:
-    heap = Heap(digits=LONG_ADDRESS)
-    heap.sync([HumanMessage(""), *step] if step[0].type == "system" else step)  # A leading one would be no object.
-    return heap.objects[-1].address
+    return _heap_of(step, LONG_ADDRESS).objects[-1].address
+
+
+def _heap_of(messages: list[BaseMessage], digits: int) -> Heap:
+    heap, leads = Heap(digits=digits), bool(messages) and messages[0].type == "system"
+    heap.sync([HumanMessage(""), *messages] if leads else messages)  # A leading system message would be no object.
+    return heap

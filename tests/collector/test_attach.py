@@ -132,3 +132,18 @@ def test_mistakes_are_named():
         gc.attach(builder, model_node="agent")
     with pytest.raises(SettingsError, match="before compile"):
         gc.attach(builder.compile(), model_node="agent")
+
+
+def test_a_node_may_remove_every_message_it_was_shown_but_the_last():
+    model = Scripted(script=reads(20))
+
+    def agent(state):
+        reply = model.invoke(state["messages"])
+        old = [] if reply.tool_calls else state["messages"][:-1]
+        return {"messages": [*(RemoveMessage(message.id) for message in old), reply]}
+
+    builder = loop(State, agent, ToolNode([read_file]))
+    ContextGC(8_000, agent_tools=[]).attach(builder, model_node="agent")
+    messages = builder.compile().invoke(say("Go."))["messages"]
+    assert "<ctxgc-memory>" in text(model.requests[-1])
+    assert "Go." not in [message.text for message in messages] and "ctxgc" not in text(messages)

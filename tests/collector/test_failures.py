@@ -89,3 +89,14 @@ def test_a_finished_to_do_list_does_not_come_back_open():
     work = [step(c, source(c["args"]["path"])) for c in reads(20)]
     prompt = text(ContextGC(16_000).view(history("Go.", *(step(todo, "Updated.") for todo in todos), *work)))
     assert "Rename the parser module | done" in prompt and "open" not in prompt.replace("open failures", "")
+
+
+def test_a_small_budget_still_has_room_for_a_passing_failure():
+    red = step(
+        call("shell", command="pytest tests/test_tax.py"),
+        "FAILED test_tax.py::test_rate - assert 7 == 8",
+        status="error",
+    )
+    later = [step(call("read_file", path=f"f{n}.py"), source(f"f{n}.py")) for n in range(30)]
+    failures = ContextGC(3_000).view(history("Go.", red, *later))[1].text.split("## ")[1]
+    assert failures.startswith("Open failures") and "assert 7 == 8" in failures

@@ -9,7 +9,20 @@ from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
 
 from langgraph_ctxgc import ContextGC, Trim
-from tests.support.agents import THREAD, Scripted, breaks, build, call, read_file, say, shell, size, source
+from tests.support.agents import (
+    THREAD,
+    Scripted,
+    breaks,
+    build,
+    call,
+    history,
+    read_file,
+    say,
+    shell,
+    size,
+    source,
+    step,
+)
 
 LOG = [f"[{n:05d}] compiling unit {n * 37 % 991}" for n in range(1, 4001)]
 LOG[2000] = "src/net.c:88:3: error: implicit declaration of function 'dial'"
@@ -96,3 +109,10 @@ def test_a_batch_shares_its_room_and_small_results_stay_whole(calls):
     build("middleware", ContextGC(16_000), model, [read_file]).invoke(say("Look."))
     assert size(model.requests[1]) <= 16_000 and model.requests[1][2].content == source("small.py", 3)
     assert not breaks(model.requests)
+
+
+def test_a_log_that_was_read_as_a_file_keeps_its_errors():
+    lines = [f"worker {n} took a job from the queue" for n in range(4_000)]
+    lines[2_500] = "ERROR: the disk is full"
+    seen = ContextGC(16_000).view(history("Look.", step(call("read_file", path="app.log"), "\n".join(lines))))[-1]
+    assert "ERROR: the disk is full" in seen.text and size([seen]) <= 16_000 / 5

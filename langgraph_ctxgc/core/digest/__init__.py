@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from langgraph_ctxgc.core.digest.excerpts import excerpts
 from langgraph_ctxgc.core.digest.section import section
 from langgraph_ctxgc.core.digest.steps import step_lines
-from langgraph_ctxgc.core.digest.working_set import failures_section, files_section, plan_section
+from langgraph_ctxgc.core.digest.working_set import FAILURES_FLOOR, failures_section, files_section, plan_section
 from langgraph_ctxgc.core.frame import Frame
 from langgraph_ctxgc.core.ledgers.failures import open_failures
 from langgraph_ctxgc.core.ledgers.files import files_in_hand
@@ -43,13 +43,14 @@ def write_digest(
     objects = frame.heap.objects[: at.index + 1]
     staying = {item.address for item in shown}
     folded = [item for item in objects if item.address not in staying]
-    rules = _rules(frame, state, commit, folded)
+    cut = {edit.address for edit in state.edits if edit.kind == "trim"}
+    rules = _rules(frame, state, commit, [o for o in objects if o.address not in staying or o.address in cut])
     memory = _memory(frame, state, commit, objects, folded, [*in_sight, Passage(rules)])
     return Digest(Passage(rules), Passage(memory), zlib.crc32(f"{rules}{memory}".encode()))
 
 
-def _rules(frame: Frame, state: State, commit: Commit, folded: Sequence[HeapObject]) -> str:
-    said = [(item.address, item.text) for item in folded if item.kind in ("user", "system")]
+def _rules(frame: Frame, state: State, commit: Commit, hidden: Sequence[HeapObject]) -> str:
+    said = [(item.address, item.text) for item in hidden if item.kind in ("user", "system")]
     room = int(commit.room * frame.policy.layers.user_words)
     words = choose_words([*state.relics.words, *said[-_MOST_MESSAGES:]], room)
     parts = [
@@ -73,10 +74,11 @@ def _memory(
     layers, relics = frame.policy.layers, state.relics
     room = int(commit.room * layers.digest)
     failures = open_failures(objects, state.failed_at, relics.failures)
+    failures_room = max(int(commit.room * layers.failures), min(FAILURES_FLOOR, commit.room // 12))
     records = [
         _opening(objects, recall=frame.recall),
         *(note.text for note in commit.standing if note.layer != "L0"),
-        failures_section(failures, int(commit.room * layers.failures), recall=frame.recall),
+        failures_section(failures, failures_room, recall=frame.recall),
     ]
     alone = commit.summary is not None and commit.summary.alone
     history = [

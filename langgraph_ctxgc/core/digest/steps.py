@@ -24,10 +24,14 @@ def step_lines(folded: Sequence[HeapObject], standings: Mapping[str, Standing], 
     steps = [item for item in folded if item.kind == "step"]
     lines: list[str] = []
     room = tokens * 2 // 3
+    listed: set[str] = set()
     while steps:
         standing = standings.get(steps[-1].address)
         line = step_line(steps[-1])
-        if standing is None or standing.worth >= _NEGLIGIBLE or not lines:
+        # That a command ran is news even if it said little, but only its latest run is.
+        commands = {x.action.key for x in steps[-1].exchanges if x.action.kind in ("run", "other")} - listed
+        listed |= commands
+        if standing is None or standing.worth >= _NEGLIGIBLE or commands or not lines:
             if (room := room - count_tokens(line) - 1) < 0:
                 break
             lines.append(line)

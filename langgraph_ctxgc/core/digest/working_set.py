@@ -12,13 +12,17 @@ from langgraph_ctxgc.core.values import strings_in
 from langgraph_ctxgc.tokens import count_tokens
 
 _LISTED_CHANGES = 3
+FAILURES_FLOOR = 240
+"""Tokens for a few records, which a share of a small budget would not hold."""
 
 
 def failures_section(records: Sequence[Failure], tokens: int, *, recall: bool) -> str:
     notable = [record for record in records if not is_routine(record)]
     lines = fitting((f"- {describe(record)}" for record in notable), tokens)
     left = tokens - count_tokens("\n".join(lines))
-    lines += fitting((f"- {describe(record)}" for record in records[len(notable) :]), min(left, tokens // 4))
+    lines += fitting(
+        (f"- {describe(record)}" for record in records[len(notable) :]), min(left, max(tokens // 4, FAILURES_FLOOR))
+    )
     if rest := len(records) - len(lines):
         lines.append(f"- and {rest} more" + ('; recall("failures") lists them' if recall else ""))
     return section("Open failures (do not repeat these calls unless something has changed)", lines)

@@ -1,6 +1,8 @@
 """The user's own words, kept verbatim. Cue words only rank sentences when room runs out; none is required."""
 
 import re
+import textwrap
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -10,6 +12,7 @@ from langgraph_ctxgc.tokens import count_tokens
 _WHOLE_UP_TO = 500
 _LONGEST_SENTENCE = 700
 _LABEL_TOKENS = 6
+_NOVELTY = 4
 _SENTENCE_END = re.compile(r"(?<=[.!?؟।])[ \t]+(?![a-z])|(?<=[。！？])")
 _CUE = re.compile(
     r"\b(?:never|always|must|only|not|no|don'?t|don’t|cannot|can't|avoid|keep|use|instead|prefer|stop|ensure|"
@@ -19,6 +22,8 @@ _CUE = re.compile(
     r"|必须|必須|不要|不能|不得|禁止|只能|务必|一定|始终|决定|别|ないで|ください|必ず|絶対|반드시|절대|마세요|금지",
     re.IGNORECASE,
 )
+_ANY_STOP = re.compile(r"(?<=[.!?;])\s+")
+_WORD = re.compile(r"[^\W\d]+")
 _MACHINE_TEXT = re.compile(r"[\d_=<>{}\[\]()|\\/;$#@*+:]")
 
 
@@ -36,7 +41,15 @@ def choose_words(messages: Sequence[tuple[str, str]], tokens: int) -> list[tuple
         piece.text: piece for number, (_, text) in enumerate(messages) for piece in _pieces(number, text) if piece.text
     }
     chosen: dict[int, list[_Piece]] = {}
-    for piece in sorted(pieces.values(), key=lambda p: (-p.priority, -p.message, p.place)):
+    words = {text: set(_WORD.findall(text.lower())) for text in pieces}
+    uses = Counter(word for found in words.values() for word in found)
+
+    def rank(piece: _Piece) -> tuple[float, int, int]:
+        # Small talk repeats itself in every language; a rule says something new.
+        novelty = sum(1 / uses[word] for word in words[piece.text]) / max(len(words[piece.text]), 1)
+        return -round(piece.priority + _NOVELTY * novelty, 1), -piece.message, piece.place
+
+    for piece in sorted(pieces.values(), key=rank):
         cost = count_tokens(piece.text) + (1 if piece.message in chosen else _LABEL_TOKENS)
         if cost <= tokens:
             tokens -= cost
@@ -52,7 +65,8 @@ def _pieces(number: int, text: str) -> Iterator[_Piece]:
         # Someone typed all of this. A bare "yes" or "go on" means little without its question.
         yield _Piece(number, 0, text, 5 if _CUE.search(text) else 4 if len(text.encode()) > 15 else 1)
         return
-    sentences = list(_sentences(text))
+    found = list(_sentences(text))
+    sentences = [sentence for sentence, _ in found]
     shapes = [_shape(sentence) for sentence in sentences]
     repeats = dict.fromkeys(shapes, 0)
     for shape in shapes:
@@ -61,17 +75,29 @@ def _pieces(number: int, text: str) -> Iterator[_Piece]:
         at_edge = place < 2 or place >= len(sentences) - 2
         prose = len(_MACHINE_TEXT.findall(sentence)) <= len(sentence) * 0.15 and len(sentence.encode()) > 15
         cued = bool(_CUE.search(sentence))
-        if repeats[shapes[place]] <= 3 and (prose or cued or at_edge) and len(sentence) <= _LONGEST_SENTENCE:
-            yield _Piece(number, place, sentence, 2 * prose + 1.25 * cued + 1.5 * at_edge)
+        pasted = found[place][1] or repeats[shapes[place]] > 3
+        if (cued and repeats[shapes[place]] <= 20) if pasted else (prose or cued or at_edge):
+            yield _Piece(number, place, sentence, 2.5 * prose + 2 * cued + at_edge - 2 * pasted)
 
 
-def _sentences(text: str) -> Iterator[str]:
-    """Those outside code fences."""
+def _sentences(text: str) -> Iterator[tuple[str, bool]]:
+    """Each with whether it is inside a code fence."""
     parts = scanned(text).split("```")
-    unclosed = parts[-1:] if len(parts) % 2 == 0 else []
-    for part in [*parts[::2], *unclosed]:
+    for number, part in enumerate(parts):
+        fenced = number % 2 == 1 and number < len(parts) - 1
         for line in part.splitlines():
-            yield from filter(None, map(str.strip, _SENTENCE_END.split(line)))
+            for sentence in filter(None, map(str.strip, _SENTENCE_END.split(line))):
+                yield from ((piece, fenced) for piece in _short(sentence))
+
+
+def _short(sentence: str) -> Iterator[str]:
+    """Lower-case typing and some scripts hide where sentences end. A long run with no space is data."""
+    for part in _ANY_STOP.split(sentence) if len(sentence) > _LONGEST_SENTENCE else [sentence]:
+        if len(part) <= _LONGEST_SENTENCE:
+            yield part
+        else:
+            wrapped = textwrap.wrap(part, 200, break_long_words=False, break_on_hyphens=False)
+            yield from (piece for piece in wrapped if len(piece) <= _LONGEST_SENTENCE)
 
 
 def _shape(sentence: str) -> str:

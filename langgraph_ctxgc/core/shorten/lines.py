@@ -46,7 +46,9 @@ def shorten_output(text: str, tokens: int, trim: Trim, cause: str) -> Shortened:
 def shorten_file(text: str, tokens: int, trim: Trim) -> Shortened:
     """The agent asked for this text, so it gets as much of the start as fits, and an outline of the rest."""
     lines = text.split("\n")
-    outline = (i for i in range(len(lines) - 1, -1, -1) if _DEFINITION.match(lines[i]))
+    outline = [i for i in range(len(lines) - 1, -1, -1) if _DEFINITION.match(lines[i])]
+    if not outline:  # A log.
+        return _shorten(lines, tokens, trim, error_lines(lines)[:_MOST_ERRORS], "error lines", grow=1.0)
     return _shorten(lines, tokens, trim, outline, "definitions", grow=1.0)
 
 
