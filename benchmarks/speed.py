@@ -5,10 +5,12 @@ python -m benchmarks.speed [calls] [commit] [threads] [imports] [stress]
 
 import argparse
 import gc as python_gc
+import os
 import random
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
 import tracemalloc
 
@@ -52,11 +54,11 @@ class Thread:
 
 
 def calls():
-    for budget in (32_000, 1_000_000):
-        rng, thread = random.Random(0), Thread(ContextGC(budget))
-        timed = [thread.call(step(n, code(rng, 30))) for n in range(550)]
+    for budget in (32_000, 100_000, 1_000_000):
+        rng, threads = random.Random(0), (Thread(ContextGC(budget)) for _ in range(5))
+        runs = [[thread.call(step(n, code(rng, 30))) for n in range(550)] for thread in threads]
         for messages in (100, 1_000):
-            near = [ms for ms, committed in timed[messages // 2 - 50 : messages // 2 + 50] if not committed]
+            near = [ms for run in runs for ms, committed in run[messages // 2 - 50 :][:100] if not committed]
             print(f"between commits, {messages} messages, budget {budget}: median {statistics.median(near):.2f} ms")
 
 
@@ -83,7 +85,9 @@ def imports():
         "import time, langgraph.graph; start = time.perf_counter();"
         "from langgraph_ctxgc import ContextGC; print(1000 * (time.perf_counter() - start))"
     )
-    timed = [float(subprocess.check_output([sys.executable, "-c", program])) for _ in range(7)]
+    with tempfile.TemporaryDirectory() as bytecode:  # An installed package is compiled. The first run does that.
+        env = os.environ | {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": bytecode}
+        timed = [float(subprocess.check_output([sys.executable, "-c", program], env=env)) for _ in range(10)][1:]
     print(f"importing ContextGC after langgraph.graph: median {statistics.median(timed):.0f} ms")
 
 

@@ -1,6 +1,7 @@
 """The givens of one decision."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from langgraph_ctxgc.core.heap import Heap
 from langgraph_ctxgc.core.state import Note, Summary
@@ -30,6 +31,11 @@ class Frame:
     standing: tuple[Note, ...] = ()
     """Notes that every request must hold, such as pins."""
     summary: Summary | None = None
+
+    @cached_property
+    def style(self) -> tuple[bool, str, str]:
+        """All in it that can change how an object is rendered."""
+        return self.recall, self.provider.name, self.provider.reasoning
 
     @property
     def limit(self) -> int:

@@ -12,7 +12,8 @@ from langchain_core.messages import AIMessage, BaseMessage, SystemMessage, ToolC
 
 from langgraph_ctxgc.core.markers import encodable
 from langgraph_ctxgc.core.objects import Exchange, HeapObject, Kind, Passage, owner_of
-from langgraph_ctxgc.core.values import as_json, snapshot
+from langgraph_ctxgc.core.snapshots import Snapshots
+from langgraph_ctxgc.core.values import as_json
 from langgraph_ctxgc.providers.blocks import text_of
 from langgraph_ctxgc.providers.pairing import match_results
 
@@ -36,10 +37,14 @@ class Heap:
         self.former: list[HeapObject] = []
         """The objects as they were before the last deletion or edit."""
         self.characters = 0
+        self.folded = 0
+        """How many messages lead up to the first step in view. Only their content is watched for edits in place."""
+        self.edition = object()
+        """Replaced whenever anything but an append has happened to the history."""
         self.memo: dict[str, Any] = {}
         """For results that are costly to derive again. Each entry must hold all it depends on."""
         self._detector, self._digits = detector, digits
-        self._snapshots: list[dict[str, Any]] = []
+        self._snapshots = Snapshots()
         self._by_address: dict[str, HeapObject] = {}
         self._first_use: dict[str, int] = {}
         self._copies: Counter[bytes] = Counter()
@@ -47,7 +52,7 @@ class Heap:
 
     def sync(self, history: Sequence[BaseMessage]) -> None:
         head = next((i for i, m in enumerate(history) if not isinstance(m, SystemMessage)), len(history))
-        same = self._unchanged(history, head) if head == self.head else 0
+        same = head + self._snapshots.unchanged(history[head:], self.folded - head) if head == self.head else 0
         grows = same < len(history) and isinstance(history[same], ToolMessage)
         keep = len(self.objects)
         while keep and (self.objects[keep - 1].end > same or (grows and self.objects[keep - 1].end == same)):
@@ -56,7 +61,7 @@ class Heap:
         self._truncate(keep)
         self.history, self.head = list(history), head
         start = self.objects[-1].end if self.objects else head
-        self._snapshots[start - head :] = map(snapshot, history[start:])
+        self._snapshots.replace_from(start - head, history[start:])
         while start < len(history):
             start = self._add(start)
         if any(old.address not in self._by_address for old in before[keep:]):
@@ -79,20 +84,10 @@ class Heap:
         """Those of its call ids that an earlier step has."""
         return {id for id in _call_ids(item) if self._first_use[id] < item.index}
 
-    def _unchanged(self, history: Sequence[BaseMessage], head: int) -> int:
-        same = head
-        try:
-            for message, known in zip(history[head:], self._snapshots, strict=False):
-                if message.__dict__ != known:
-                    break
-                same += 1
-        except (ValueError, RuntimeError):  # An artifact such as an array, or arguments nested too deeply.
-            pass
-        return same
-
     def _truncate(self, keep: int) -> None:
         if keep == len(self.objects):
             return
+        self.edition, self.folded = object(), min(self.folded, self.objects[keep].start)
         for item, (content, size) in zip(self.objects[keep:], self._contents[keep:], strict=True):
             del self._by_address[item.address]
             self._copies[content] -= 1

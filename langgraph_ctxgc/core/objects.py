@@ -155,3 +155,8 @@ class HeapObject:
     @cached_property
     def passages(self) -> tuple[Passage, ...]:
         return (self.said, *(part for x in self.exchanges for part in (x.arguments, x.result)))
+
+    def read_ahead(self) -> None:
+        """Work out now what a digest will need."""
+        for passage in self.passages:
+            _ = passage.names, passage.paragraphs

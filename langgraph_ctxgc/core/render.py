@@ -34,8 +34,9 @@ class Rendering:
 
 
 def render(frame: Frame, item: HeapObject, edits: tuple[Edit, ...] = (), *, unsigned: bool = False) -> Rendering:
-    key = (edits, unsigned, frame.recall, frame.provider.name, frame.provider.reasoning)
-    if (known := item.renderings.get(key)) is None:
+    key = (edits, unsigned, frame.style)
+    known: Rendering | None = item.renderings.get(key)
+    if known is None:
         originals = frame.heap.messages_of(item)
         by_address = {edit.address: edit for edit in edits}
         if item.kind == "step":
@@ -52,7 +53,7 @@ def render(frame: Frame, item: HeapObject, edits: tuple[Edit, ...] = (), *, unsi
         if len(item.renderings) >= _KEPT_RENDERINGS:
             item.renderings.clear()
         known = item.renderings[key] = Rendering(parts, tokens, parts == tuple(range(len(originals))))
-    return cast(Rendering, known)
+    return known
 
 
 def message_tokens(message: BaseMessage) -> int:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 _WORD = re.compile(r"(?:(?<![\w)\]<:/])[/.~]{1,3})?(?<!\\)\b\w[\w./-]{3,}", re.ASCII)
 _MEASUREMENT = re.compile(r"[\d.]+[a-zA-Z]{0,2}|.*\.\w+-\d+(?:-.*)?")
@@ -18,8 +18,7 @@ _QUOTABLE = range(24, 600)
 _PARAGRAPH_LINES = 8
 
 
-@dataclass(frozen=True, slots=True)
-class Paragraph:
+class Paragraph(NamedTuple):
     """A few consecutive lines, which read better together than alone."""
 
     start: int
@@ -34,17 +33,19 @@ def scanned(text: str) -> str:
 
 def names_in(text: str) -> tuple[str, ...]:
     """Distinct, in order of appearance."""
-    words = dict.fromkeys(word.rstrip("./-") for word in dict.fromkeys(_WORD.findall(scanned(text))))
-    return tuple(word for word in words if 5 <= len(word) <= _LONGEST_NAME and _is_name(word))
+    words = dict.fromkeys([word.rstrip("./-") for word in _WORD.findall(scanned(text))])
+    return tuple([word for word in words if 5 <= len(word) <= _LONGEST_NAME and _is_name(word)])
 
 
 def _is_name(word: str) -> bool:
+    if "_" in word and "-" not in word:  # Most names, told without a pattern.
+        return True
     return word.isdigit() or bool(_UNGUESSABLE.search(word) and not _MEASUREMENT.fullmatch(word))
 
 
 def lines_in(text: str) -> tuple[str, ...]:
     """Each line as its file has it, indented but without a line number."""
-    return tuple(line.rstrip() for line in _GUTTER.sub("", scanned(text)).splitlines())
+    return tuple(map(str.rstrip, _GUTTER.sub("", scanned(text)).splitlines()))
 
 
 def paragraphs_in(lines: Sequence[str]) -> Iterator[Paragraph]:
@@ -52,7 +53,7 @@ def paragraphs_in(lines: Sequence[str]) -> Iterator[Paragraph]:
     for end, line in enumerate([*lines, ""]):
         barrier = not line or len(line) >= _QUOTABLE.stop
         if barrier or end - start == _PARAGRAPH_LINES:
-            quotable = tuple(bare for bare in map(str.strip, lines[start:end]) if len(bare) in _QUOTABLE)
+            quotable = tuple([bare for bare in map(str.strip, lines[start:end]) if len(bare) in _QUOTABLE])
             if quotable:
                 yield Paragraph(start, end, quotable)
             start = end + barrier

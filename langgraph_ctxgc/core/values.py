@@ -4,10 +4,6 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from langchain_core.messages import BaseMessage
-
-_MAX_DEPTH = 40
-
 
 def labelled_strings(value: Any) -> Iterator[tuple[str, str]]:
     """Each leaf as text, with the name of the nearest key above it."""
@@ -35,20 +31,3 @@ def as_json(value: Any) -> str:
 
 def as_text(value: Any) -> str:
     return value if isinstance(value, str) else as_json(value)
-
-
-def snapshot(message: BaseMessage) -> dict[str, Any]:
-    """Equal to `vars(message)` until the message is edited, even in place. Strings are shared, not copied."""
-    fields = dict(vars(message))
-    for name in ("content", "tool_calls", "additional_kwargs"):
-        if name in fields:
-            fields[name] = _copy(fields[name], _MAX_DEPTH)
-    return fields
-
-
-def _copy(value: Any, depth: int) -> Any:
-    if depth and isinstance(value, dict):
-        return {key: _copy(item, depth - 1) for key, item in value.items()}
-    if depth and isinstance(value, list):
-        return [_copy(item, depth - 1) for item in value]
-    return value

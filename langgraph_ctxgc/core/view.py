@@ -55,7 +55,14 @@ class View:
 
     @cached_property
     def renderings(self) -> list[Rendering]:
-        return [self.rendering(item) for item in self.shown]
+        """Those of the last view are taken over if this one only extends it."""
+        basis = (self.state.edits, self._unsigned_through, self.frame.style)
+        its_basis, shown, known = self.heap.memo.get("renderings", (None, [], []))
+        if its_basis != basis or shown != self.shown[: len(shown)]:
+            known = []
+        renderings: list[Rendering] = known + [self.rendering(item) for item in self.shown[len(known) :]]
+        self.heap.memo["renderings"] = (basis, list(self.shown), renderings)
+        return renderings
 
     @cached_property
     def digest(self) -> Digest | None:

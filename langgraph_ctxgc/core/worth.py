@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Literal, cast
 
 from langgraph_ctxgc.core.heap import Heap
@@ -38,8 +39,8 @@ def within_horizon(objects: Sequence[HeapObject]) -> Sequence[HeapObject]:
 
 def standings_at(heap: Heap, at: HeapObject) -> dict[str, Standing]:
     """By address, for the objects within the horizon when `at` was the newest."""
-    chain, standings = heap.memo.get("standings", (None, {}))
-    if chain != at.chain:
+    as_of, standings = heap.memo.get("standings", (None, {}))
+    if as_of != at.chain:
         standings = appraise(within_horizon(heap.objects[: at.index + 1]))
         heap.memo["standings"] = (at.chain, standings)
     return cast(dict[str, Standing], standings)
@@ -55,13 +56,14 @@ def appraise(objects: Sequence[HeapObject]) -> dict[str, Standing]:
     references: Counter[str] = Counter()
     last_used: dict[str, int] = {}
     holder: dict[str, str] = {}
+    reused = {term for item in objects for exchange in item.exchanges for term in _terms(exchange)}
     for item in objects:
         for source in _sources(item, holder):
             references[source] += 1
             last_used[source] = item.index
         for passage in item.passages:
-            holder.update(dict.fromkeys(passage.names, item.address))
-            holder.update(dict.fromkeys(passage.quotable, item.address))
+            for term in reused.intersection(chain(passage.names, map(str.strip, passage.lines))):
+                holder[term] = item.address
     copies = Counter(x.result.text for item in objects for x in item.exchanges)
     now = objects[-1].index if objects else 0
     return {

@@ -2,12 +2,10 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from langchain_core.language_models import BaseChatModel
-from langchain_core.runnables import RunnableSequence, RunnableWithFallbacks
-from langchain_core.runnables.base import RunnableBindingBase
-from langchain_core.runnables.configurable import DynamicRunnable
+if TYPE_CHECKING:
+    from langchain_core.language_models import BaseChatModel
 
 _PASSED_THROUGH = ("model_kwargs", "extra_body", "additional_model_request_fields")
 
@@ -16,7 +14,7 @@ _PASSED_THROUGH = ("model_kwargs", "extra_body", "additional_model_request_field
 class BoundModel:
     """A chat model with the call arguments that were bound to it."""
 
-    model: BaseChatModel
+    model: "BaseChatModel"
     arguments: Mapping[str, Any]
 
     def option(self, *names: str) -> Any:
@@ -32,6 +30,11 @@ class BoundModel:
 
 def models_in(runnable: object, arguments: Mapping[str, Any] | None = None) -> Iterator[BoundModel]:
     """Every chat model that may answer a call of `runnable`, the first choice first."""
+    from langchain_core.language_models import BaseChatModel
+    from langchain_core.runnables import RunnableSequence, RunnableWithFallbacks
+    from langchain_core.runnables.base import RunnableBindingBase
+    from langchain_core.runnables.configurable import DynamicRunnable
+
     if isinstance(runnable, BaseChatModel):
         yield BoundModel(runnable, arguments or {})
     elif isinstance(runnable, RunnableBindingBase):

@@ -71,8 +71,9 @@ class Collector:
                 sent = record_sending(view, committed=bool(decision.plan) or decision.rewritten)
             turn.events.append(call_event(view, amends=call.stage == "retrieve"))
             turn.state = replace(turn.state, sent=sent)
-            messages = view.messages()
-        self._audit(turn, messages)
+            messages, edition = view.messages(), heap.edition
+            heap.folded = next((item.start for item in view.shown if item.kind == "step"), 0)
+        self._audit(turn, messages, edition)
         doubts = (*(sent.doubts if call.stage == "retrieve" else ()), *turn.doubts)
         state = replace(turn.state, sent=replace(sent, doubts=tuple(dict.fromkeys(doubts))))
         return Request(call, messages, state, view.tokens, view.frame.provider, turn.events, turn.removals)
@@ -182,7 +183,7 @@ class Collector:
                 return site.store.directives.of(site.thread_id)
         return {}
 
-    def _audit(self, turn: Turn, messages: Sequence[BaseMessage]) -> None:
+    def _audit(self, turn: Turn, messages: Sequence[BaseMessage], edition: object) -> None:
         site, sent = turn.call.site, [*filter(None, [turn.call.system]), *messages]
         if site.store and site.scope:
             entries = [
@@ -190,7 +191,7 @@ class Collector:
                 for e in turn.events
             ]
             with self._tolerating_outage(turn):
-                site.store.audit.append(site.scope, entries)
+                site.store.audit.append(site.scope, entries, edition)
 
     @contextmanager
     def _tolerating_outage(self, turn: Turn) -> Iterator[None]:

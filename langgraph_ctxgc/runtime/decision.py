@@ -17,6 +17,9 @@ from langgraph_ctxgc.runtime import events
 from langgraph_ctxgc.runtime.call import Extension, Turn
 from langgraph_ctxgc.store.audit import Event
 
+# A commit reads all that has arrived since the last one. In a view this large, the calls before it share that work.
+_READ_AHEAD_ABOVE = 64_000
+
 
 class Decision:
     def __init__(self, turn: Turn, frame: Frame, extensions: Sequence[Extension]) -> None:
@@ -41,6 +44,9 @@ class Decision:
         reason = self._reason()
         if reason:
             self._consider(reason)
+        elif self.view.tokens > _READ_AHEAD_ABOVE:
+            for item in self._turn.arrivals:
+                item.read_ahead()
         notes = self._notes()
         noted = self._attach(notes)
         if noted.tokens > self._frame.limit and not self.plan:

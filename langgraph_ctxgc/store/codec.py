@@ -1,6 +1,7 @@
 """How bytes are kept at rest: compressed, and encrypted if the user's serializer encrypts."""
 
 import base64
+import threading
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -12,6 +13,16 @@ from langgraph_ctxgc.errors import StoreError
 _RAW, _COMPRESSED, _ENCRYPTED = b"\x00", b"\x01", b"\x02"
 _WORTH_COMPRESSING = 128
 _NO_KEY = "This store is encrypted. Open it through a GCSaver that has the serializer it was written with."
+
+
+class _PerThread(threading.local):
+    """Setting a compressor up takes longer than compressing a message, and one cannot be shared."""
+
+    def __init__(self) -> None:
+        self.compress = zstandard.ZstdCompressor(3).compress
+
+
+_zstd = _PerThread()
 
 
 class Serializer(Protocol):
@@ -68,7 +79,7 @@ class Codec:
         return self.cipher is not None
 
     def seal(self, data: bytes) -> bytes:
-        packed = zstandard.compress(data, 3) if len(data) >= _WORTH_COMPRESSING else data
+        packed = _zstd.compress(data) if len(data) >= _WORTH_COMPRESSING else data
         sealed = _COMPRESSED + packed if len(packed) < len(data) else _RAW + data
         if self.cipher is None:
             return sealed

@@ -42,7 +42,8 @@ def excerpts(objects: Sequence[HeapObject], in_sight: Sequence[Passage], tokens:
 class _Choice:
     def __init__(self, forecast: Forecast, in_sight: Sequence[Passage], tokens: int) -> None:
         self._forecast, self._tokens = forecast, tokens
-        self._names = {part for name in {n for passage in in_sight for n in passage.names} for part in parts_of(name)}
+        self._names = {name for passage in in_sight for name in passage.names}
+        self._names.update(*[parts_of(name) for name in self._names if "." in name or "/" in name])
         self._lines = {line for passage in in_sight for line in passage.quotable}
         self._quoted_names: set[str] = set()
         self._groups: dict[str, _Group] = {}

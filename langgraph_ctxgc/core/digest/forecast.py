@@ -60,8 +60,9 @@ class Forecast:
         weights: dict[str, float] = {}
         places: dict[str, Source] = {}
         for source in self._sources:
+            weight = source.name_weight
             for name in source.passage.names:
-                weights[name] = weights.get(name, 0.0) + source.name_weight
+                weights[name] = weights.get(name, 0.0) + weight
             places.update(dict.fromkeys(source.passage.names, source))
         for name, weight in weights.items():
             # A path cannot be guessed; `thing.member` mostly can, from its parts.
