@@ -1,7 +1,8 @@
 """Which names and lines the agent is likely to use again, as an expected use for each token.
 
 In real runs, reuse falls off as a power of age, not exponentially. What the agent wrote comes back far more often than
-what it only read, a file that it edits more often than one it does not, and a short text more often than a long one.
+what it only read, a line that it has quoted before more often still, and a short text more often than a long one.
+The exponents are rounded from a Poisson regression of later use on these features.
 """
 
 import posixpath
@@ -16,15 +17,16 @@ from langgraph_ctxgc.core.terms import Paragraph
 _IN_RESULT = {"read": (1.0, 0.45), "search": (0.8, 0.2), "edit": (0.6, 0.15), "other": (3.0, 0.1)}
 _IN_OUTPUT = (0.5, 0.05)
 _IN_WORK = (5.0, 1.0)
+_IN_SHORT_COMMAND = (5.0, 2.5)
 _IN_OTHER_CALL = (5.0, 0.3)
 _IN_REPLY = (1.0, 0.08)
 _IN_USER_MESSAGE = (3.0, 1.0)
 
-_DECAY = 0.6
-_DILUTION = 0.3
-_LINE_TO_NAME = 0.021
-_EDIT_HEAT = 0.4
-_MOST_REUSE = 5
+_NAME_DECAY, _NAME_DILUTION = 0.6, 0.3
+_LINE_DECAY, _LINE_DILUTION = 0.5, 0.2
+_LINE_TO_NAME = 0.011
+_REUSE, _MOST_USES = 1.6, 7
+_SHORT_COMMAND = 250
 _PATH, _MEMBER = 3.0, 0.7
 
 
@@ -44,14 +46,12 @@ class Source:
 class Forecast:
     def __init__(self, objects: Sequence[HeapObject]) -> None:
         self._uses: Counter[str] = Counter()
-        self._edits: Counter[str] = Counter()
         self._replaced: dict[tuple[str, str], int] = {}
         for item in objects:
             for exchange in item.exchanges:
                 self._uses.update(exchange.arguments.quotable)
                 if exchange.succeeded and exchange.action.changed:
                     file = posixpath.basename(exchange.action.changed[0])
-                    self._edits[file] += 1
                     self._replaced.update({(file, line): item.index for line in exchange.removed_lines})
         self._sources = [source for item in objects for source in self._of(item, objects[-1].index - item.index)]
 
@@ -74,10 +74,10 @@ class Forecast:
         """An edit needs all of its lines, so those of one text rank together, whatever their length."""
         uses = self._uses
         for source in self._sources:
-            if source.line_weight * _MOST_REUSE >= least:
+            if source.line_weight * (1 + _MOST_USES) ** _REUSE >= least:
                 for paragraph in source.passage.paragraphs:
                     reuse = sum(uses[line] for line in paragraph.quotable if line in uses) / len(paragraph.quotable)
-                    if (value := source.line_weight * min(1 + reuse, _MOST_REUSE)) >= least:
+                    if (value := source.line_weight * (1 + min(reuse, _MOST_USES)) ** _REUSE) >= least:
                         yield value, source, paragraph
 
     def is_outdated(self, source: Source, line: str) -> bool:
@@ -86,16 +86,16 @@ class Forecast:
 
     def _of(self, item: HeapObject, age: int) -> Iterator[Source]:
         def source(exchange: Exchange | None, passage: Passage, file: str, weights: tuple[float, float]) -> Source:
-            decay = (age + 4) ** -_DECAY
-            names = weights[0] * decay * (len(passage.names) + 3) ** -_DILUTION
-            lines = weights[1] * decay * (len(passage.lines) + 3) ** -_DILUTION
-            heat = (1 + self._edits[file]) ** _EDIT_HEAT
-            return Source(item, exchange, passage, file, names, lines * heat * _LINE_TO_NAME)
+            names = weights[0] * (age + 4) ** -_NAME_DECAY * (len(passage.names) + 3) ** -_NAME_DILUTION
+            lines = weights[1] * (age + 4) ** -_LINE_DECAY * (len(passage.lines) + 3) ** -_LINE_DILUTION
+            return Source(item, exchange, passage, file, names, lines * _LINE_TO_NAME)
 
         yield source(None, item.said, "", _IN_REPLY if item.kind == "step" else _IN_USER_MESSAGE)
         for exchange in item.exchanges:
             kind, paths = exchange.action.kind, exchange.action.paths
             file = posixpath.basename(paths[0]) if paths and kind in ("read", "write", "edit") else ""
             in_call = _IN_OTHER_CALL if kind in ("plan", "search", "other") else _IN_WORK
+            if kind == "run" and len(exchange.arguments.text) < _SHORT_COMMAND:
+                in_call = _IN_SHORT_COMMAND
             yield source(exchange, exchange.arguments, file, in_call)
             yield source(exchange, exchange.result, file, _IN_RESULT.get(kind, _IN_OUTPUT))
