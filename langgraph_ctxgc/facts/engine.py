@@ -15,7 +15,7 @@ from langgraph_ctxgc.facts.ranking import Match
 from langgraph_ctxgc.facts.redact import redact
 from langgraph_ctxgc.facts.search import about, search
 from langgraph_ctxgc.facts.table import FactTable, Version
-from langgraph_ctxgc.facts.vectors import VectorIndex
+from langgraph_ctxgc.facts.vectors import Cosines, VectorIndex
 from langgraph_ctxgc.store.database import Database
 
 if TYPE_CHECKING:
@@ -129,5 +129,8 @@ class FactEngine:
         k = min(k, sum(head.facts for head in heads.values()))
         pool, vectors = max(_POOL, 4 * k), self._vectors
         readable = not isinstance(self._embeddings, OnnxEmbeddings) or self._embeddings.can_read(query)
-        cosines = vectors.nearest(heads, query, pool, wait=wait) if vectors and readable and by_meaning else {}
-        return search(self.table, heads, query, cosines, pool=pool, now=self.clock())
+
+        def nearest(text: str) -> Cosines:
+            return vectors.nearest(heads, text, pool, wait=wait) if vectors and readable and by_meaning else {}
+
+        return search(self.table, heads, query, nearest, pool=pool, now=self.clock(), order_only=wait)

@@ -2,7 +2,7 @@
 
 import heapq
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 
 from langgraph_ctxgc.facts import ranking
@@ -15,25 +15,32 @@ from langgraph_ctxgc.facts.terms import holds, name_terms, names, path_parts, pa
 _MOST_TERMS, _MOST_NAMES = 64, 16
 _QUESTIONS_FOLLOWED = 10
 _ANSWER_SHARE = 0.6
+_EVERYWHERE, _OFTEN = 0.25, 25
+
+Nearest = Callable[[str], Mapping[Scope, Mapping[str, float]]]
 
 
 def search(
     table: FactTable,
     heads: Mapping[Scope, Version],
     text: str,
-    cosines: Mapping[Scope, Mapping[str, float]],
+    nearest: Nearest,
     *,
     pool: int,
     now: float,
+    order_only: bool,
 ) -> list[Match]:
-    """Rank up to `pool` candidates from each index of each scope."""
+    """Rank up to `pool` candidates from each index of each scope. With `order_only`, `relevant` means nothing."""
     words = _ends(query_terms(text), _MOST_TERMS)
     exact = _ends(names(text), _MOST_NAMES) or _sole_word(text)
     exact = [name for name in exact if name_terms(name)]
     groups = [[word] for word in words] + [name_terms(name) for name in exact] + ([words] if words else [])
     found = {scope: table.find(scope, groups) for scope in heads}
     total = sum(head.facts for head in heads.values())
-    rarity = [ranking.rarity(sum(p[i].count for p in found.values()), total) for i in range(len(groups))]
+    counts = [sum(postings[i].count for postings in found.values()) for i in range(len(groups))]
+    rarity = [ranking.rarity(count, total) for count in counts]
+    common = {word for word, count in zip(words, counts, strict=False) if count > max(_EVERYWHERE * total, _OFTEN)}
+    cosines = nearest(_without(text, common) if order_only and 0 < len(common) < len(words) else text)
     query = Query(dict(zip(words, rarity, strict=False)), dict(zip(exact, rarity[len(words) :], strict=False)))
 
     facts: dict[int, Fact] = {}
@@ -68,6 +75,11 @@ def _concerns(fact: Fact, files: Collection[str], symbols: Collection[str]) -> b
     return any(same_file(path, file) for path in paths for file in files) or any(
         holds(named, symbol) or f"`{symbol}`" in fact.fact or f"{symbol}()" in fact.fact for symbol in symbols
     )
+
+
+def _without(text: str, common: set[str]) -> str:
+    """A word that is everywhere, such as a speaker's name, draws every short fact that holds it near the query."""
+    return " ".join(word for word in text.split() if not ((own := query_terms(word)) and common.issuperset(own)))
 
 
 def _best_rows(found: Sequence[Postings], rarity: Sequence[float], words: int, pool: int, skip: set[int]) -> list[int]:

@@ -173,3 +173,8 @@ def test_huge_repetitive_text_is_handled(shelf, unit):
     text = f"needle {unit * (45_000 // len(unit))}"
     shelf.add(text)
     assert len(shelf.search(text * 10)) == 1
+
+
+def test_a_name_that_opens_most_facts_does_not_decide_a_search(shelf):
+    shelf.add(*(f"Maya: ok {n}" for n in range(60)), "Tom bought a red car from his uncle last spring.")
+    assert shelf.search("Maya's automobile")[0].startswith("Tom bought")
