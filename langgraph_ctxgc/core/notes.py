@@ -50,5 +50,6 @@ def reminder(view: View) -> list[Note]:
     latest = view.heap.latest_user
     if latest is None or view.heap.objects[-1].kind != "step" or not view.heap.objects[-1].exchanges:
         return []
-    text = f"Older steps were collected. The rules and open failures above still hold. Goal: {quote(latest.text, 100)}"
-    return [Note("reminder", text)]
+    label = "Goal" if latest is view.heap.task else "The user last said"
+    text = "Older steps were collected. The goal, rules and open failures above still hold."
+    return [Note("reminder", f"{text} {label}: {quote(latest.text, 100)}")]

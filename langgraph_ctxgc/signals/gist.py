@@ -44,6 +44,8 @@ def says_no(action: Action, text: str) -> bool:
     shows_file = action.kind == "read" or (action.kind == "search" and (bool(action.paths) or not action.verbs))
     if action.kind == "plan" or len(text) > RUN_CHARS or (action.only_looks and _LOG_FILE.search(action.summary)):
         return False
+    if action.kind != "run" and not action.verbs.isdisjoint(("ask", "think")):
+        return False  # a question, its answer or a thought may say anything
     if shows_file:
         return _is_no_content(text)
     if action.kind == "edit" and any(hints.reassures(row) and not is_progress(row, text) for row in content(text, 1)):

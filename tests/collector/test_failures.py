@@ -100,3 +100,12 @@ def test_a_small_budget_still_has_room_for_a_passing_failure():
     later = [step(call("read_file", path=f"f{n}.py"), source(f"f{n}.py")) for n in range(30)]
     failures = ContextGC(3_000).view(history("Go.", red, *later))[1].text.split("## ")[1]
     assert failures.startswith("Open failures") and "assert 7 == 8" in failures
+
+
+def test_a_no_from_the_user_is_an_answer_and_not_a_failure():
+    answer = "No, that is not possible this week."
+    failures = [
+        ContextGC(8_000).inspect(history("Go.", step(call(tool, text="Ship it?"), answer))).failures
+        for tool in ("ask_user", "send_release")
+    ]
+    assert list(map(len, failures)) == [0, 1]

@@ -2,6 +2,7 @@
 
 import copy
 import json
+import re
 
 import pytest
 from langgraph.checkpoint.memory import InMemorySaver
@@ -164,3 +165,18 @@ def test_each_requests_layers_are_reported_and_keep_to_their_shares():
         assert layers["L0"] > 600 and layers["L1"] <= 16_000 * 0.1 + 250
     assert calls[breaks(model.requests)[0]].detail["layers"]["L1"] > 500
     assert "Files in hand" in text(model.requests[-1])
+
+
+def test_a_bare_yes_keeps_its_question_and_is_not_called_the_goal():
+    messages = history("Tidy the package.", ("Shall I move the validators to core?",), "yes", *filler(20))
+    view = ContextGC(16_000).view(messages)
+    [goal, question] = re.findall("^(?:Goal|It follows).*", text(view), re.MULTILINE)
+    assert "later messages amend" in goal and question.endswith("«Shall I move the validators to core?»")
+    assert "The user last said: «yes»" in view[-1].text
+
+
+def test_a_file_is_listed_once_whichever_way_it_was_named():
+    edit = step(call("edit_file", path="/repo/src/auth.py", old_string="a", new_string="b"), "Edited.")
+    in_shell = step(call("shell", command="sed -i s/b/c/ src/auth.py && mv notes.txt ."), "")
+    files = ContextGC(16_000).view(history("Go.", edit, in_shell, *filler(20)))[1].text.split("## ")[1]
+    assert "«/repo/src/auth.py»: 2 changes" in files and files.count("auth.py") == 1 and "«.»" not in files

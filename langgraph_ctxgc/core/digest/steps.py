@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from langgraph_ctxgc.core.digest.section import fitting
+from langgraph_ctxgc.core.ledgers.files import names_a_file
 from langgraph_ctxgc.core.markers import inline, plural, quote
 from langgraph_ctxgc.core.objects import Exchange, HeapObject
 from langgraph_ctxgc.core.stubs import outcome
@@ -49,7 +50,8 @@ def call_label(exchange: Exchange, limit: int) -> str:
     action = exchange.action
     on_file = action.kind in ("read", "write", "edit") and action.paths
     verb = action.kind if on_file else inline(exchange.tool, 40)
-    return f"{verb} {quote(posixpath.basename(action.paths[0]) if on_file else action.summary, limit)}"
+    what = posixpath.basename(action.paths[0]) if on_file else action.summary
+    return f"{verb} {quote(what, limit)}" if what else verb
 
 
 def step_line(step: HeapObject) -> str:
@@ -63,7 +65,8 @@ def step_line(step: HeapObject) -> str:
 def _run_line(steps: Sequence[HeapObject]) -> str:
     exchanges = [exchange for step in steps for exchange in step.exchanges]
     kinds = Counter(_VERBS.get(x.action.kind) or inline(x.tool, 40) for x in exchanges)
-    changed = Counter(posixpath.basename(path) for x in exchanges if x.succeeded for path in x.action.changed)
+    paths = (path for x in exchanges if x.succeeded for path in x.action.changed)
+    changed = Counter(map(posixpath.basename, filter(names_a_file, paths)))
     facts = [", ".join(f"{kind} ×{count}" for kind, count in kinds.most_common(4)) or "replies"]
     if changed:
         names = ", ".join(name for name, _ in changed.most_common(_LISTED_FILES))

@@ -1,4 +1,4 @@
-"""L1: open failures, the files in hand and the agent's own plan."""
+"""L1: the goal, open failures, the files in hand and the agent's own plan."""
 
 from collections.abc import Sequence
 
@@ -12,8 +12,30 @@ from langgraph_ctxgc.core.values import strings_in
 from langgraph_ctxgc.tokens import count_tokens
 
 _LISTED_CHANGES = 3
+_SHORT_ANSWER, _QUESTION_END = 80, 500
 FAILURES_FLOOR = 240
 """Tokens for a few records, which a share of a small budget would not hold."""
+
+
+def goal_lines(objects: Sequence[HeapObject], hidden: set[str]) -> list[str]:
+    """The latest message is often a remark or a bare "yes", so it is not presented as the goal by itself."""
+    said = [item for item in objects if item.kind == "user"]
+    if len(said) < 2:
+        return [f"Goal: the user's request {item.address}, {quote(item.text, 100)}" for item in said]
+    latest, before = said[-1], objects[said[-1].index - 1]
+    lines = [
+        f"Goal: the user's request {said[0].address}, as their later messages amend or replace it. "
+        f"The latest is {latest.address}, {quote(latest.text, 100)}"
+    ]
+    if (
+        len(latest.text) <= _SHORT_ANSWER
+        and before.kind == "step"
+        and before.address in hidden
+        and not before.exchanges
+    ):
+        ending = before.text.strip()[-_QUESTION_END:]
+        lines += [f"It follows your reply {before.address}, which ended {quote(ending, _QUESTION_END)}"] * bool(ending)
+    return lines
 
 
 def failures_section(records: Sequence[Failure], tokens: int, *, recall: bool) -> str:
