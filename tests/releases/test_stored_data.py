@@ -1,0 +1,35 @@
+"""What a release stored opens whole in this one. The recordings are never made again."""
+
+import gzip
+
+import pytest
+
+from langgraph_ctxgc import GCSaver
+from tests.releases.record import FOLDER, TAG, open_agent
+from tests.support.agents import THREAD, Scripted, say, source, text
+
+
+@pytest.mark.parametrize("recording", sorted(FOLDER.glob("*.db.gz")), ids=lambda path: path.name)
+def test_a_recorded_thread_is_whole_and_goes_on(recording, tmp_path):
+    (tmp_path / "agent.db").write_bytes(gzip.decompress(recording.read_bytes()))
+    with GCSaver(tmp_path / "agent.db") as saver:
+        gc, agent = open_agent(saver, model := Scripted(script=[TAG]))
+        with gc:
+            thread, messages = gc.thread(THREAD), agent.get_state(THREAD).values["messages"]
+            assert len(messages) == 26 and saver.transcript(THREAD) == messages and thread.verify() == []
+            assert len(list(agent.get_state_history(THREAD))) == 27
+            assert len(thread.events("call")) == 13 and "<ctxgc-memory>" in text(thread.request())
+            assert thread.recall(thread.recall(query="part0_value_7").partition(":")[0]) == source("src/part0.py")
+            assert [operation.status for operation in thread.operations("shell")] == ["failed", "succeeded"]
+            assert [fact.fact for fact in gc.facts.search("port", k=1)] == ["The port is 6432."]
+
+            answer = agent.invoke(say("Tag it again."), THREAD)["messages"][-2]
+            assert answer.text.startswith("Not run.") and thread.verify() == []
+            for kept in (
+                "<ctxgc-memory>",
+                "Deploy to eu-west.",
+                "Parts first.",
+                "Schema migrated",
+                "Permission denied",
+            ):
+                assert kept in text(model.requests[0])
