@@ -15,7 +15,7 @@ from langgraph_ctxgc.core.ledgers.pins import with_agent_pins, with_pin
 from langgraph_ctxgc.core.objects import HeapObject
 from langgraph_ctxgc.core.state import Failure, State
 from langgraph_ctxgc.display import Rows
-from langgraph_ctxgc.errors import BudgetError, InputError, PinError
+from langgraph_ctxgc.errors import BudgetError, InputError, PinError, SettingsError
 from langgraph_ctxgc.graph.host import Host
 from langgraph_ctxgc.guards.milestones import Milestone
 from langgraph_ctxgc.guards.operations import Operation
@@ -28,6 +28,7 @@ from langgraph_ctxgc.runtime.past import LONG_ADDRESS, Past
 from langgraph_ctxgc.runtime.pins import PINS_DIRECTIVE
 from langgraph_ctxgc.runtime.recall import FAILURES, Wanted, recall_text
 from langgraph_ctxgc.runtime.rollback import ask_to_restore, ask_to_undo
+from langgraph_ctxgc.runtime.stores import erase
 from langgraph_ctxgc.store.audit import Event, Record, Scope
 from langgraph_ctxgc.store.database import lock_thread
 from langgraph_ctxgc.store.store import Store
@@ -88,7 +89,14 @@ class Thread:
                 f"{address} has {tokens} tokens, more than half the budget of {budget}. "
                 "Restore one of its results, or let the agent recall it in pages."
             )
-        ask_to_restore(self._store, self._site(), address)
+        site = self._site()
+        ask_to_restore(self._store, site, address, self.within(site.namespace)._calls()[-1][1].event.addresses[0])
+
+    def delete(self) -> None:
+        """Erase the thread's transcript, audit log, pins, operations and own facts, beside another kind of saver."""
+        if self._store.has_saver:
+            raise SettingsError("The store holds this thread's checkpoints too. Use the GCSaver's delete_thread.")
+        erase(self._store, self.id)
 
     def namespaces(self) -> list[str]:
         """Those with model calls. The top graph's is empty; each run of a subgraph or sub-agent has its own."""
@@ -122,7 +130,7 @@ class Thread:
             return Explanation("", "dropped", drops[-1].reason, tuple(drops))
         heap = self._archived()
         address = next(
-            (x.address for o in heap.objects for x in o.exchanges if x.message and x.message.id == message), ""
+            (x.address for o in heap.objects[::-1] for x in o.exchanges if x.message and x.message.id == message), ""
         )
         item = heap.get(address or message) or next((o for o in heap.objects[::-1] if o.message_id == message), None)
         if item is None:
@@ -174,14 +182,21 @@ class Thread:
 
     @property
     def _store(self) -> Store:
-        return self._host.stores.use()
+        return self._host.stores.of_thread(self.id)
 
     def _site(self) -> Site:
         namespace = self.namespace
         if namespace is None:
             found = self.namespaces()
             namespace = "" if not found or "" in found else self._records(())[-1][0].namespace
-        return Site(self.id, namespace, store=self._store)
+        return Site(self.id, namespace, store=self._store, channel=self._channel(namespace))
+
+    def _channel(self, namespace: str) -> str:
+        """The list that the latest model call read. A GCSaver alone has no calls."""
+        channels = self._store.archive.channels(self.id, namespace)
+        if len(channels) > 1 and (calls := self.within(namespace).events("call")):
+            return str(calls[-1].detail.get("messages_key", "messages"))
+        return "messages" if "messages" in channels or not channels else channels[0]
 
     def _records(self, kinds: Sequence[str]) -> list[tuple[Scope, Record]]:
         audit, found = self._store.audit, []

@@ -116,7 +116,7 @@ class Heap:
         kind = _kind(first)
         # Results that answer no call are left out: in an archive, the edit of an older result looks like one.
         answers = texts if not unmatched else [texts[at] for at in sorted(set(range(len(texts))) - set(unmatched))]
-        parts = [kind, said, *(f"{call['name']}{as_json(call['args'])}" for call in calls), *answers]
+        parts = [kind, said, *(f"{call['id']} {call['name']}{as_json(call['args'])}" for call in calls), *answers]
         address = self._claim("s" if kind in ("step", "stray") else "u", parts)
         exchanges = tuple(
             Exchange(f"{address}.{n}", call, Passage(""), None, None, None)

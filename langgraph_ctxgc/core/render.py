@@ -56,10 +56,6 @@ def render(frame: Frame, item: HeapObject, edits: tuple[Edit, ...] = (), *, unsi
     return known
 
 
-def message_tokens(message: BaseMessage) -> int:
-    return count_tokens(text_of(message)) + _besides_text(message)
-
-
 def _besides_text(message: BaseMessage) -> int:
     tokens = MESSAGE_TOKENS + media_tokens(message) + count_tokens(hidden_text_of(message))
     if isinstance(message, AIMessage):

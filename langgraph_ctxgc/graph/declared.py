@@ -29,7 +29,7 @@ class Declared:
         return Call(
             history=history,
             stored=stored,
-            site=self.host.site(config, node),
+            site=self.host.site(config, node, self.messages_key),
             system=system,
             tool_tokens=schema_tokens(self.tools or ()),
             recall=self._recall_is_bound(),

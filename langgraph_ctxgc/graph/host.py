@@ -26,12 +26,11 @@ class Host:
     message_keys: dict[str, None] = field(default_factory=lambda: {"messages": None})
     """Where the graphs keep their messages, so that our tools can find them."""
 
-    def site(self, config: RunnableConfig, node: str | None = None) -> Site:
+    def site(self, config: RunnableConfig, node: str | None = None, channel: str = "messages") -> Site:
         configurable = config.get("configurable", {})
         thread_id = configurable.get("thread_id")
         saver = configurable.get(CONFIG_KEY_CHECKPOINTER)
-        offered = getattr(saver, "store", None)
-        store = self.stores.use(offered if isinstance(offered, Store) else None)
+        store = self.store_beside(saver)
         if not store.database.durable and is_durable(saver):
             self.collector.alerts.once(
                 "volatile store",
@@ -45,7 +44,13 @@ class Host:
             node=config.get("metadata", {}).get("langgraph_node", "") if node is None else node,
             store=store,
             configurable=configurable,
+            channel=channel,
         )
+
+    def store_beside(self, saver: object) -> Store:
+        if isinstance(offered := getattr(saver, "store", None), Store):
+            return self.stores.use(offered)
+        return self.stores.own() if isinstance(saver, BaseCheckpointSaver) else self.stores.use()
 
 
 def is_durable(saver: object) -> bool:

@@ -27,6 +27,7 @@ from langgraph_ctxgc.graph.model_call import ModelCall
 from langgraph_ctxgc.graph.schemas import schema_tokens, tool_name
 from langgraph_ctxgc.graph.stopping import final_message, worth_a_look
 from langgraph_ctxgc.graph.tool_call import Step
+from langgraph_ctxgc.graph.tools import AgentTool
 from langgraph_ctxgc.guards.effects import effect_of
 from langgraph_ctxgc.providers.catalog import input_window, provider_of_model
 from langgraph_ctxgc.providers.conflicts import conflicts_of, limit_markers, markers_outside_messages
@@ -72,7 +73,8 @@ class ContextGCMiddleware(AgentMiddleware[CollectedState, Any, Any]):
         ):
             return stop
         request = self._with_tools_in_use(request)
-        return self._keep(*await self._model_call(request).arun(lambda ours: handler(_collected(request, ours))))
+        sent = await self._model_call(request).arun(lambda ours: handler(_collected(request, ours)))
+        return await asyncio.to_thread(self._keep, *sent) if self._host.collector.listeners else self._keep(*sent)
 
     def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], ToolResult]) -> ToolResult:
         return self._step(request).run(request.tool_call, lambda: handler(request))
@@ -113,6 +115,15 @@ class ContextGCMiddleware(AgentMiddleware[CollectedState, Any, Any]):
             if conflict.fatal:
                 raise SettingsError(conflict.explanation)
             self._host.collector.alerts.once(conflict.option, conflict.explanation)
+        ours = {tool.name for tool in self.tools}
+        foreign = {t.name for t in request.tools if isinstance(t, BaseTool) and not isinstance(t, AgentTool)} & ours
+        for name in foreign:
+            self._host.collector.alerts.once(
+                f"tool {name}",
+                f"Your tool {name!r} hides the collector's tool of that name. Rename yours, or leave ours out with "
+                "ContextGC(agent_tools=[...]).",
+            )
+        bound = any(tool_name(tool) == RECALL_TOOL for tool in request.tools) and RECALL_TOOL not in foreign
         return Call(
             history=request.messages,
             stored=entry_of(request.state.get(STATE_KEY), _NODE),
@@ -121,7 +132,7 @@ class ContextGCMiddleware(AgentMiddleware[CollectedState, Any, Any]):
             tool_tokens=schema_tokens([*request.tools, *_output_schemas(request.response_format)]),
             provider=provider_of_model(request.model, request.model_settings),
             window=None if self._host.collector.options.budget else input_window(request.model),
-            recall=self._host.has_recall and any(tool_name(tool) == RECALL_TOOL for tool in request.tools),
+            recall=self._host.has_recall and bound,
         )
 
     def _keep(self, ours: Request, response: ModelResponse[Any]) -> ExtendedModelResponse[Any]:

@@ -51,7 +51,7 @@ class CollectorNode(Runnable[Any, dict[str, Any]]):
             sent = (load_state(stored) or State()).sent
             if sent.newest is None:
                 raise SettingsError("The retriever node ran first. Put it after gc.collector_node().")
-            site = self._declared.host.site(config, _ENTRY)
+            site = host.site(config, _ENTRY, key)
             return Call(history, stored, site, overhead=sent.overhead, recall=sent.recall, stage="retrieve")
 
         request = ModelCall(host.collector, describe, config).prepare()
@@ -92,7 +92,7 @@ def view_of(state: Any, declared: Declared) -> list[BaseMessage]:
     config, collector = ensure_config(), declared.host.collector
     history = messages_in(state, declared.messages_key)
     stored = entry_of(read_channel(config, STATE_KEY), _ENTRY)
-    call = Call(history, stored, declared.host.site(config, _ENTRY))
+    call = Call(history, stored, declared.host.site(config, _ENTRY, declared.messages_key))
     if (prepared := collector.render(call)) is not None:
         return prepared
     if config.get("metadata", {}).get("langgraph_node") and history:

@@ -18,7 +18,6 @@ from langgraph_ctxgc.guards.notices import reason_to_stop
 from langgraph_ctxgc.runtime.call import Site
 from langgraph_ctxgc.runtime.guarding import guarding_of
 from langgraph_ctxgc.store.audit import Entry, Event
-from langgraph_ctxgc.store.store import Store
 
 STOPPED = "ctxgc_stopped"
 """In the metadata of a final message: `loop` or `limit`."""
@@ -75,8 +74,7 @@ def record(site: Site, event: Event, config: RunnableConfig) -> None:
 
 def _require_durable_log(host: Host, config: RunnableConfig) -> None:
     saver = config.get("configurable", {}).get(CONFIG_KEY_CHECKPOINTER)
-    offered = getattr(saver, "store", None)
-    if is_durable(saver) and not host.stores.use(offered if isinstance(offered, Store) else None).database.durable:
+    if is_durable(saver) and not host.store_beside(saver).database.durable:
         raise SettingsError(
             "Tools with side effects are declared, but the operation log is in memory while the checkpointer is "
             'durable: after a restart they could run twice. Pass ContextGC(store="agent.db"), or use GCSaver.'

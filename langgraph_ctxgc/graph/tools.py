@@ -2,9 +2,11 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
+from langchain_core.messages import BaseMessage
 from langchain_core.runnables import RunnableConfig, ensure_config
 from langchain_core.tools import BaseTool, StructuredTool, ToolException
 
@@ -24,6 +26,7 @@ from langgraph_ctxgc.runtime.recall import Wanted, paged, recall_text
 
 _PAGE_SHARE = 0.95
 """Of the size at which results are trimmed, so that a page always arrives whole."""
+_call_id: ContextVar[str | None] = ContextVar("ctxgc_call_id", default=None)
 
 
 @dataclass(frozen=True)
@@ -40,21 +43,44 @@ class Conversation:
 
 @contextmanager
 def conversation(host: Host, config: RunnableConfig) -> Iterator[Conversation]:
-    found = (read_channel(config, key) for key in [*reversed(host.message_keys), "__root__"])
-    messages = next((value for value in found if isinstance(value, list | tuple)), None)
-    if messages is None:
-        raise InputError("This tool works only in the tool node of a running graph that keeps messages.")
-    history = messages_in(messages, "")
-    running = next((i for i in range(len(history) - 1, -1, -1) if history[i].type != "tool"), 0)
-    pending = list(getattr(history[running], "tool_calls", ())) if history else []
+    channel, history = _calling_list(host, config)
+    running, pending = _running_step(history)
     entries = read_channel(config, STATE_KEY)
     entries = entries_in_replies(history) if entries is MISSING else entries
     states = filter(None, map(load_state, entries.values() if isinstance(entries, dict) else ()))
-    site = host.site(config)
+    site = host.site(config, channel=channel)
     with host.collector.heaps.open(site, history[:running] if pending else history) as heap:
         # Of several model nodes, the one that made this call sent its request last.
         state = max(states, key=lambda s: ((last := heap.get(s.sent.newest)) and last.index) or 0, default=State())
         yield Conversation(site, heap, state, pending)
+
+
+def _calling_list(host: Host, config: RunnableConfig) -> tuple[str, list[BaseMessage]]:
+    """A state may keep a list of messages for each of several agents."""
+    values = {key: read_channel(config, key) for key in [*host.message_keys, "__root__"]}
+    lists = [(key, messages_in(value, "")) for key, value in values.items() if isinstance(value, list | tuple)]
+    if len(lists) > 1:
+        lists = [found for found in lists if _call_id.get() in [call["id"] for call in _running_step(found[1])[1]]]
+    if len(lists) != 1:
+        raise InputError("This tool works only in the tool node of a running graph, for the list that holds its call.")
+    key, history = lists[0]
+    return "messages" if key == "__root__" else key, history
+
+
+def _running_step(history: list[BaseMessage]) -> tuple[int, list[Any]]:
+    start = next((i for i in range(len(history) - 1, -1, -1) if history[i].type != "tool"), 0)
+    return start, list(getattr(history[start], "tool_calls", ())) if history else []
+
+
+class AgentTool(StructuredTool):
+    """A hand-written schema has no place to inject the call's id."""
+
+    def run(self, *args: Any, **kwargs: Any) -> Any:
+        token = _call_id.set(kwargs.get("tool_call_id"))
+        try:
+            return super().run(*args, **kwargs)
+        finally:
+            _call_id.reset(token)
 
 
 def agent_tool(name: str, description: str, parameters: dict[str, Any], run: Callable[..., str]) -> BaseTool:
@@ -69,7 +95,7 @@ def agent_tool(name: str, description: str, parameters: dict[str, Any], run: Cal
             raise ToolException(str(error)) from error
 
     schema = {"type": "object", **parameters}
-    return StructuredTool(name=name, description=description, args_schema=schema, func=guarded, handle_tool_error=True)
+    return AgentTool(name=name, description=description, args_schema=schema, func=guarded, handle_tool_error=True)
 
 
 def recall_tool(host: Host) -> BaseTool:

@@ -40,7 +40,9 @@ class WrappedNode(Runnable[Any, Any]):
         visit = _Visit(self._declared, input, config or ensure_config())
         if visit.may_stop and (stop := await asyncio.to_thread(visit.stop)) is not None:
             return stop
-        return visit.update(*await visit.call.arun(lambda r: self._node.ainvoke(visit.input(r), config, **kwargs)))
+        sent = await visit.call.arun(lambda request: self._node.ainvoke(visit.input(request), config, **kwargs))
+        blocks = self._declared.host.collector.listeners
+        return await asyncio.to_thread(visit.update, *sent) if blocks else visit.update(*sent)
 
 
 class _Visit:

@@ -11,7 +11,6 @@ from langgraph_ctxgc.core.view import View
 from langgraph_ctxgc.errors import StoreError
 from langgraph_ctxgc.runtime.alerts import Alerts
 from langgraph_ctxgc.runtime.call import Extension, Site, Turn
-from langgraph_ctxgc.runtime.past import shelf_of
 from langgraph_ctxgc.store.audit import Event
 
 
@@ -27,7 +26,7 @@ class Archiving(Extension):
         if site.namespace and turn.state.sent.newest is None:
             arrivals = arrivals[-1:]  # The rest is the parent's history, which each run of a subgraph brings again.
         with suppress(StoreError):  # The audit log, which is written next, reports an outage.
-            site.store.shelve(shelf_of(site.store, site), turn.heap.history[arrivals[0].start :], flush=False)
+            site.store.shelve(site.shelf, turn.heap.history[arrivals[0].start :], flush=False)
 
     def evictions(self, turn: Turn, view: View) -> Sequence[HeapObject]:
         if self._keep is None:
@@ -59,7 +58,7 @@ class Archiving(Extension):
         """A GCSaver may be behind, or write only when the run ends."""
         assert site.store
         try:
-            site.store.shelve(shelf_of(site.store, site), messages, flush=True)
+            site.store.shelve(site.shelf, messages, flush=True)
         except StoreError as error:
             return f"they could not be archived: {error}"
         return None

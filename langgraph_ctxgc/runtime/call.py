@@ -13,6 +13,7 @@ from langgraph_ctxgc.core.plan import Plan
 from langgraph_ctxgc.core.state import Note, State, Summary
 from langgraph_ctxgc.core.view import View
 from langgraph_ctxgc.providers.catalog import Provider
+from langgraph_ctxgc.store.archive import Shelf
 from langgraph_ctxgc.store.audit import Event, Scope
 from langgraph_ctxgc.store.store import Store
 
@@ -28,6 +29,12 @@ class Site:
     store: Store | None = None
     """None where nothing may be read or written, as in a preview."""
     configurable: Mapping[str, Any] = field(default_factory=dict)
+    channel: str = "messages"
+    """The key of the state that holds the history."""
+
+    @property
+    def shelf(self) -> Shelf:
+        return Shelf(str(self.thread_id), self.namespace, self.channel)
 
     @property
     def scope(self) -> Scope | None:
@@ -84,6 +91,11 @@ class Turn:
     removals: list[str] = field(default_factory=list)
     """The ids of messages to delete from the graph's state."""
 
+    @property
+    def just_happened(self) -> Sequence[HeapObject]:
+        """Of a history that is handed over whole, only the end is known to be new."""
+        return self.arrivals if len(self.arrivals) < len(self.heap.objects) else self.arrivals[-1:]
+
 
 @dataclass(frozen=True)
 class Request:
@@ -119,5 +131,5 @@ class Extension:
         """The view is final, and `plan` was committed. Changes to `turn.state.extras` and events still count."""
 
     def finished(self, site: Site, heap: Heap, state: State) -> State:
-        """The model has answered without a call, which ends a task. This may run on an event loop."""
+        """The model has answered without a call, which ends a task."""
         return state

@@ -24,12 +24,14 @@ from langgraph_ctxgc.runtime.call import Call, Extension, Request, Turn
 from langgraph_ctxgc.runtime.decision import Decision
 from langgraph_ctxgc.runtime.events import call_event
 from langgraph_ctxgc.runtime.heaps import Heaps
+from langgraph_ctxgc.runtime.sessions import require_own_messages
 from langgraph_ctxgc.runtime.signatures import without_void_reasoning
 from langgraph_ctxgc.store.audit import Entry
 from langgraph_ctxgc.tokens import count_tokens
 
 DEFAULT_BUDGET = 100_000
 COMMIT_DIRECTIVE = "commit"
+_COMMIT_SERVED = "commit served"
 
 _system_tokens = lru_cache(maxsize=64)(count_tokens)
 
@@ -53,9 +55,15 @@ class Collector:
         self.alerts = Alerts()
         self.heaps = Heaps(lambda: Heap(options.policy.collection.detector, options.address_digits))
 
+    @property
+    def listeners(self) -> list[Extension]:
+        """Those that hear of a task's end. With any, `answered` may block."""
+        return [e for e in self.extensions if type(e).finished is not Extension.finished]
+
     def prepare(self, call: Call) -> Request:
         with self.heaps.open(call.site, call.history) as heap:
             if not heap.objects:
+                require_own_messages(call.history, heap.history)
                 return Request(call, list(heap.history), load_state(call.stored) or State(), 0, GENERIC, ())
             turn, decision, extensions = self._begin(call, heap)
             view = without_void_reasoning(decision.settle(), turn)
@@ -69,7 +77,7 @@ class Collector:
                 sent = replace(view.state.sent, tokens=view.tokens)
             else:
                 sent = record_sending(view, committed=bool(decision.plan) or decision.rewritten)
-            turn.events.append(call_event(view, amends=call.stage == "retrieve"))
+            turn.events.append(call_event(view, call.site.channel, amends=call.stage == "retrieve"))
             turn.state = replace(turn.state, sent=sent)
             messages, edition = view.messages(), heap.edition
             heap.folded = next((item.start for item in view.shown if item.kind == "step"), 0)
@@ -81,10 +89,9 @@ class Collector:
     def answered(self, request: Request, reply: BaseMessage | None) -> State:
         """The state to keep, corrected by the usage that came with the reply."""
         call, state = request.call, self._observe(request.state, request.call, request.provider, reply)
-        listeners = [e for e in self.extensions if type(e).finished is not Extension.finished]
-        if listeners and isinstance(reply, AIMessage) and not reply.tool_calls:
+        if self.listeners and isinstance(reply, AIMessage) and not reply.tool_calls:
             with self.heaps.open(call.site, call.history) as heap:
-                for extension in listeners:
+                for extension in self.listeners:
                     state = extension.finished(call.site, heap, state)
         return state
 
@@ -137,7 +144,8 @@ class Collector:
             self.alerts.once("state", "A thread's collector state was damaged. It was rebuilt from the history.")
         turn.directives = self._directives(turn)
         if (token := turn.directives.get(COMMIT_DIRECTIVE)) not in (None, state.extras.get(COMMIT_DIRECTIVE)):
-            turn.force, turn.state = True, replace(state, extras={**state.extras, COMMIT_DIRECTIVE: token})
+            turn.state = replace(state, extras={**state.extras, COMMIT_DIRECTIVE: token})
+            turn.force = self._claim_commit(turn, token)
         # A commit in the retriever node must restate the standing notes too, so only the collector node filters.
         extensions = [e for e in self.extensions if call.stage != "collect" or not e.retrieves]
         for extension in extensions:
@@ -182,6 +190,17 @@ class Collector:
             if site.store and site.thread_id is not None:
                 return site.store.directives.of(site.thread_id)
         return {}
+
+    def _claim_commit(self, turn: Turn, token: str) -> bool:
+        """A state that starts afresh, as a subgraph's does at each turn, cannot know that the request was served."""
+        site, here = turn.call.site, [token, turn.heap.objects[-1].chain]
+        served = turn.directives.get(_COMMIT_SERVED, [None])
+        if served[0] == token:
+            return turn.state.sent.newest is not None or served == here
+        with self._tolerating_outage(turn):
+            if site.store and site.thread_id is not None:
+                site.store.directives.put(site.thread_id, _COMMIT_SERVED, here)
+        return True
 
     def _audit(self, turn: Turn, messages: Sequence[BaseMessage], edition: object) -> None:
         site, sent = turn.call.site, [*filter(None, [turn.call.system]), *messages]

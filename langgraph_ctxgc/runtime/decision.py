@@ -6,7 +6,7 @@ from dataclasses import replace
 from langgraph_ctxgc.core import gate
 from langgraph_ctxgc.core.emergency import plan_that_fits
 from langgraph_ctxgc.core.frame import Frame
-from langgraph_ctxgc.core.ledgers.relics import trimmed_away, with_relics_of
+from langgraph_ctxgc.core.ledgers.relics import readdressed, trimmed_away, with_relics_of
 from langgraph_ctxgc.core.notes import FOLD_COMING, attach, reminder, unseen
 from langgraph_ctxgc.core.objects import HeapObject
 from langgraph_ctxgc.core.passes.trim import trim_arrivals
@@ -71,6 +71,9 @@ class Decision:
         commit = state.commit
         if commit and not (heap.get(commit.at) or heap.get(commit.folded_through)):
             commit = None
+        boundary = heap.get(commit.folded_through) if commit else None
+        if boundary and not any(item.kind == "step" for item in heap.objects[boundary.index + 1 :]):
+            commit = None  # The address has passed to a later copy of its object, and would fold what is unread.
         edits = tuple(edit for edit in state.edits if heap.get(edit.address))
         # Whatever was signed after the change was signed over the old text, and we cannot tell where that was.
         turn.state = replace(state, commit=commit, edits=edits, unsigned_through=heap.objects[-1].address)
@@ -81,9 +84,7 @@ class Decision:
         turn, state = self._turn, self._turn.state
         edited = {edit.address for edit in state.edits}
         trims = [edit for edit in trim_arrivals(self._frame, turn.arrivals) if edit.address not in edited]
-        # Of a history that is handed over whole, only the end is known to have just happened.
-        recent = turn.arrivals if len(turn.arrivals) < len(turn.heap.objects) else turn.arrivals[-1:]
-        failed = {x.address: int(turn.now) for item in recent for x in item.exchanges if x.failure}
+        failed = {x.address: int(turn.now) for item in turn.just_happened for x in item.exchanges if x.failure}
         if trims or failed:
             state = replace(state, edits=(*state.edits, *trims), failed_at={**failed, **state.failed_at})
         view = View(self._frame, state)
@@ -130,8 +131,10 @@ class Decision:
         state = replace(self._with_relics(state, leaving), commit=replace(state.commit, number=state.commit.number - 1))
         gone = {place for item in leaving for place in range(item.start, item.end)}
         self._turn.removals += [id for place in sorted(gone) if (id := heap.history[place].id)]
+        staying = [item.address for item in heap.objects if item.start not in gone]
         heap.sync([message for place, message in enumerate(heap.history) if place not in gone])
         heap.former = []
+        state = readdressed(state, {old: item.address for old, item in zip(staying, heap.objects, strict=False)})
         self.plan = plan_that_fits(View(self._frame, state))
         self.view = View(self._frame, self.plan.state)
 

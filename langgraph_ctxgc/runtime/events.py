@@ -43,7 +43,9 @@ def injection_event(before: View, after: View, notes: Sequence[Note]) -> Event:
     return Event(after.frame.now, "injection", ", ".join(slots), anchor, hashes, before.tokens, after.tokens)
 
 
-def call_event(view: View, *, amends: bool) -> Event:
+def call_event(view: View, channel: str, *, amends: bool) -> Event:
     """`amends`: the retriever node added to the request that the collector node logged just before."""
     detail = {"layers": dict(view.layers), "budget": view.frame.budget, **({"amends": True} if amends else {})}
+    if channel != "messages":
+        detail["messages_key"] = channel
     return Event(view.frame.now, "call", "", [view.heap.objects[-1].address], (), None, view.tokens, detail)

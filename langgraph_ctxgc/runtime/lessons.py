@@ -23,10 +23,8 @@ class Lessons(Extension):
         self._library = library
 
     def begin(self, turn: Turn) -> None:
-        # Of a history that is handed over whole, only the end is known to have just happened.
-        arrivals = turn.arrivals if len(turn.arrivals) < len(turn.heap.objects) else turn.arrivals[-1:]
         with self._library.tolerating_outage():
-            for step in (item for item in arrivals if item.exchanges):
+            for step in (item for item in turn.just_happened if item.exchanges):
                 if reach := self._library.at(turn.call.site):
                     _learn(reach, step, turn.now)
             if (reached := just_reached(turn)) and (reach := self._library.at(turn.call.site)):

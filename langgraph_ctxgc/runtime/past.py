@@ -10,11 +10,12 @@ from langgraph_ctxgc.core.heap import SHORT_ADDRESS, Heap
 from langgraph_ctxgc.core.objects import owner_of
 from langgraph_ctxgc.runtime.call import Site
 from langgraph_ctxgc.runtime.sessions import without_foreign
-from langgraph_ctxgc.store.archive import Shelf
+from langgraph_ctxgc.runtime.versions import versions
 from langgraph_ctxgc.store.store import Store
 
 LONG_ADDRESS = 9
 """Digits, for threads of very many objects. A short address is the end of the long one."""
+_IRREGULAR = "+"
 _BATCH = 200
 _MOST_MATCHES = 20
 
@@ -25,21 +26,15 @@ class _Span:
 
     label: str
     hashes: list[bytes]
-
-
-def shelf_of(store: Store, site: Site) -> Shelf:
-    """A model node does not know the state key of its messages; a GCSaver does."""
-    shelf = Shelf(str(site.thread_id), site.namespace)
-    channels = store.archive.channels(shelf.thread_id, shelf.namespace) if store.has_saver else []
-    return shelf if shelf.channel in channels or not channels else Shelf(*shelf.params[:2], channels[0])
+    irregular: bool
+    """Its calls and results do not pair up, so it may hold a later version of a part of another step."""
 
 
 class Past:
     """Reads one thread and one namespace. Objects are labelled once, so that a look-up loads only a few."""
 
     def __init__(self, store: Store, site: Site) -> None:
-        self._store, self._site = store, site
-        self._found: Shelf | None = None
+        self._store, self._site, self._shelf = store, site, site.shelf
 
     @classmethod
     def at(cls, site: Site) -> "Past | None":
@@ -61,7 +56,10 @@ class Past:
             found = [place for place, label in enumerate(labels) if label in ends or label in repeated]
         if len(ends) > 1 and found:
             found = list(range(found[0], found[-1] + 1))
-        return self._heap((spans[place] for place in found), digits)
+        heap = self._heap((spans[place] for place in found), digits)
+        if not all(map(heap.get, ends)) and any(span.irregular for span in spans):
+            return _heap_of(self.history(), digits)
+        return heap
 
     def matching(self, query: str, digits: int) -> Heap:
         hashes = set(self._store.archive.matches(self._shelf, query, _MOST_MATCHES))
@@ -69,25 +67,20 @@ class Past:
         return self._heap(spans.values(), digits)
 
     def history(self) -> list[BaseMessage]:
-        """All of it, in an order that a heap can address."""
-        return self._messages(self._spans())
-
-    @property
-    def _shelf(self) -> Shelf:
-        """Found late, so that what the history still holds is recalled without the store."""
-        self._found = self._found or shelf_of(self._store, self._site)
-        return self._found
+        """All of it. A step that was run again or edited is there in each of its versions."""
+        arrived = self._stream([hash_ for hash_, _ in self._store.archive.keys(self._shelf)])
+        return list(without_foreign([message for step in versions(arrived) for message in step], self._site))
 
     def _spans(self) -> list[_Span]:
         rows = self._store.archive.labels(self._shelf)
         done = next((place for place, (_, _, label) in enumerate(rows) if label is None), len(rows))
         labels = [label or "" for _, _, label in rows[:done]]
         for step in _steps(self._stream([hash_ for _, hash_, _ in rows[done:]])):
-            labels += [_label(step), *[""] * (len(step) - 1)]
+            labels += [_label(step, last=len(labels) + len(step) == len(rows)), *[""] * (len(step) - 1)]
         spans: list[_Span] = []
         for (_, hash_, _), label in zip(rows, labels, strict=True):
             if label:
-                spans.append(_Span(label, [hash_]))
+                spans.append(_Span(label.removeprefix(_IRREGULAR), [hash_], label[0] == _IRREGULAR))
             elif spans:
                 spans[-1].hashes.append(hash_)
         settled = len(rows) - len(spans[-1].hashes) if spans else 0  # The last step may still get results.
@@ -123,8 +116,11 @@ def _steps(messages: Iterable[BaseMessage]) -> Iterator[list[BaseMessage]]:
         yield step
 
 
-def _label(step: list[BaseMessage]) -> str:
-    return _heap_of(step, LONG_ADDRESS).objects[-1].address
+def _label(step: list[BaseMessage], *, last: bool) -> str:
+    """The calls of the `last` step may still be running."""
+    item = _heap_of(step, LONG_ADDRESS).objects[-1]
+    unanswered = not last and any(exchange.message is None for exchange in item.exchanges)
+    return (_IRREGULAR if item.kind == "stray" or item.strays or unanswered else "") + item.address
 
 
 def _heap_of(messages: list[BaseMessage], digits: int) -> Heap:

@@ -20,7 +20,7 @@ from langgraph_ctxgc.store.store import Store
 UNDO_DIRECTIVE = "undo"
 """The commits to undo, by `commit_key`. Naming them makes it safe for every node and fork to see the list."""
 RESTORE_DIRECTIVE = "restore"
-"""How many objects were ever asked for, and the latest of them as [namespace, address]."""
+"""How many objects were ever asked for, and the latest of them as [namespace, address, newest object]."""
 _HELD = "held"
 _MOST_WAITING = 50
 
@@ -63,12 +63,13 @@ def ask_to_undo(store: Store, scope: Scope, budget: int) -> Event:
     raise InputError(f"Thread {scope.thread_id!r} has no commit left to undo.")
 
 
-def ask_to_restore(store: Store, site: Site, address: str) -> None:
+def ask_to_restore(store: Store, site: Site, address: str, newest: str) -> None:
+    """Only a history that holds `newest` gets it, and so no fork from an earlier point."""
     assert site.thread_id is not None
     with store.database.write() as tx:
         lock_thread(tx, site.thread_id)
         asked = store.directives.of(site.thread_id).get(RESTORE_DIRECTIVE, {"count": 0, "latest": []})
-        latest = [*asked["latest"], [site.namespace, address.strip()]][-_MOST_WAITING:]
+        latest = [*asked["latest"], [site.namespace, address.strip(), newest]][-_MOST_WAITING:]
         store.directives.put(site.thread_id, RESTORE_DIRECTIVE, {"count": asked["count"] + 1, "latest": latest})
 
 
@@ -137,6 +138,7 @@ class Restore(Extension):
     def _waiting(self, turn: Turn) -> Iterator[tuple[str, str]]:
         if asked := turn.directives.get(RESTORE_DIRECTIVE):
             first = asked["count"] - len(asked["latest"]) + 1
-            for number, (namespace, address) in enumerate(asked["latest"], first):
-                if number > turn.state.extras.get(RESTORE_DIRECTIVE, 0) and namespace == turn.call.site.namespace:
+            for number, (namespace, address, newest) in enumerate(asked["latest"], first):
+                here = namespace == turn.call.site.namespace and turn.heap.get(newest)
+                if here and number > turn.state.extras.get(RESTORE_DIRECTIVE, 0):
                     yield f"restored {number}", address

@@ -6,6 +6,7 @@ from dataclasses import replace
 from langchain_core.messages import BaseMessage
 
 from langgraph_ctxgc.core.objects import sha256
+from langgraph_ctxgc.errors import InputError
 from langgraph_ctxgc.providers.blocks import text_of
 from langgraph_ctxgc.runtime.alerts import Alerts
 from langgraph_ctxgc.runtime.call import Extension, Site, Turn
@@ -29,6 +30,15 @@ def without_foreign(history: Sequence[BaseMessage], site: Site) -> Sequence[Base
         if not (foreign or in_foreign_step):
             kept.append(message)
     return kept
+
+
+def require_own_messages(given: Sequence[BaseMessage], kept: Sequence[BaseMessage]) -> None:
+    """For a history of which only system messages are left."""
+    if len(kept) < len(given):
+        raise InputError(
+            f"Every message names another {SESSION_KEY} in its additional_kwargs, so none may reach the model. "
+            f'Name their session in the config: {{"configurable": {{"{SESSION_KEY}": ...}}}}.'
+        )
 
 
 class Sessions(Extension):

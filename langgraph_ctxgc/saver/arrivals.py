@@ -4,6 +4,8 @@ import threading
 from collections import OrderedDict
 from collections.abc import Mapping, Sequence
 
+from langchain_core.messages import BaseMessage, convert_to_messages
+
 from langgraph_ctxgc.saver.place import Place
 from langgraph_ctxgc.store.archive import Archive, Key, Shelf, keyed, keys_of
 from langgraph_ctxgc.store.content import HASH_BYTES, Node, split_hashes
@@ -52,6 +54,22 @@ class Arrivals:
         path = place.namespace.split("|")
         namespaces = {"|".join(path[:depth]) for depth in range(len(path) + 1)}
         return {key for name in namespaces for key in self._archive.keys(Shelf(place.thread_id, name, channel))}
+
+
+def converted(channel: str, value: object, *, ids: str | None = None) -> list[BaseMessage]:
+    """The messages of a list that holds some as tuples, dicts or strings, which only a reducer would convert.
+
+    With `ids`, those get one, so that the same words said twice are two messages. Empty for any other value.
+    """
+    if not channel.endswith("messages") or not isinstance(value, list):
+        return []
+    if {str, tuple, list, dict}.isdisjoint(map(type, value)):
+        return []
+    try:
+        messages = convert_to_messages(value)
+    except (ValueError, TypeError, KeyError, NotImplementedError):
+        return []
+    return [m.model_copy(update={"id": f"{ids}-{n}"}) if ids and not m.id else m for n, m in enumerate(messages)]
 
 
 def _hashes(slices: Sequence[Node]) -> bytes:

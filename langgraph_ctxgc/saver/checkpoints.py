@@ -16,7 +16,7 @@ from langgraph.checkpoint.serde.types import _TranscriptRef, _TranscriptWrite
 from langgraph.types import Overwrite
 
 from langgraph_ctxgc.errors import StoreError
-from langgraph_ctxgc.saver.arrivals import Arrivals
+from langgraph_ctxgc.saver.arrivals import Arrivals, converted
 from langgraph_ctxgc.saver.backends import Backend
 from langgraph_ctxgc.saver.place import Place
 from langgraph_ctxgc.saver.transcripts import Transcripts
@@ -45,7 +45,8 @@ class Checkpoints:
         stored, nodes = self._pack((values | pointers).values())
         entries = {c: [self.store.packer.pack(entry.value) for entry in write.entries] for c, write in appends.items()}
         lists = {channel: slices_in(node) for channel, node in zip(values, nodes, strict=True) if node}
-        for channel, added in (self._deltas(parent, checkpoint, metadata, versions) | entries).items():
+        loose = {c: list(map(self.store.packer.pack, found)) for c, v in values.items() if (found := converted(c, v))}
+        for channel, added in (self._deltas(parent, checkpoint, metadata, versions) | entries | loose).items():
             lists[channel] = [Node.of(b"", added)]
         arrivals = self._arrivals.since(parent, lists)
         # Content is committed before the checkpoint that refers to it, or together with it.
@@ -93,7 +94,8 @@ class Checkpoints:
         deltas: dict[str, list[Node]] = {channel: [] for channel in channels}
         for (channel, _), value in zip(writes, self._unpack(parent.thread_id, [v for _, v in writes]), strict=True):
             written = value.value if isinstance(value, Overwrite) else value
-            for item in written if isinstance(written, list) else [written]:
+            items = written if isinstance(written, list) else [written]
+            for item in converted(channel, items, ids=f"{parent.checkpoint_id}-{len(deltas[channel])}") or items:
                 if isinstance(item, BaseMessage) and not isinstance(item, RemoveMessage):
                     deltas[channel].append(self.store.packer.pack(item))
         return deltas

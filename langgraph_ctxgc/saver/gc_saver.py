@@ -80,18 +80,18 @@ class GCSaver(BaseCheckpointSaver[Any]):
         self._upkeep = Upkeep(self._checkpoints)
 
     def transcript(
-        self, config: RunnableConfig, *, key: str = "messages", edits: bool = False
+        self, config: RunnableConfig, *, messages_key: str = "messages", edits: bool = False
     ) -> builtins.list[BaseMessage]:
         """Every message that state key `key` ever held, as first written. With `edits`, later versions too."""
-        return self.store.archive.messages(Shelf(*Place.of(config)[:2], key), edits=edits)
+        return self.store.archive.messages(Shelf(*Place.of(config)[:2], messages_key), edits=edits)
 
     def search(
-        self, config: RunnableConfig, query: str, *, key: str = "messages", k: int = 5
+        self, config: RunnableConfig, query: str, *, messages_key: str = "messages", k: int = 5
     ) -> builtins.list[BaseMessage]:
         """The `k` messages of the transcript that match the words of `query` best."""
         if not isinstance(query, str) or not isinstance(k, int) or k < 0:
             raise InputError("A search takes a string, and for k a whole number of messages.")
-        return self.store.archive.search(Shelf(*Place.of(config)[:2], key), query, k)
+        return self.store.archive.search(Shelf(*Place.of(config)[:2], messages_key), query, k)
 
     def export(self, thread_id: str, target: Saver) -> None:
         """Write a thread into another checkpointer as plain checkpoints, which need nothing from this package."""
@@ -201,14 +201,14 @@ class GCSaver(BaseCheckpointSaver[Any]):
         return await pending
 
     async def atranscript(
-        self, config: RunnableConfig, *, key: str = "messages", edits: bool = False
+        self, config: RunnableConfig, *, messages_key: str = "messages", edits: bool = False
     ) -> builtins.list[BaseMessage]:
-        return await self._off_loop(self.transcript, config, key=key, edits=edits)
+        return await self._off_loop(self.transcript, config, messages_key=messages_key, edits=edits)
 
     async def asearch(
-        self, config: RunnableConfig, query: str, *, key: str = "messages", k: int = 5
+        self, config: RunnableConfig, query: str, *, messages_key: str = "messages", k: int = 5
     ) -> builtins.list[BaseMessage]:
-        return await self._off_loop(self.search, config, query, key=key, k=k)
+        return await self._off_loop(self.search, config, query, messages_key=messages_key, k=k)
 
     async def aexport(self, thread_id: str, target: Saver) -> None:
         await self._off_loop(self.export, thread_id, target)

@@ -80,8 +80,6 @@ class Record:
     number: int
     event: Event
     hash: str
-    has_request: bool
-    has_state: bool
 
 
 def _link(previous: bytes, scope: Scope, number: int, kind: str, body: bytes, request: bytes, state: bytes) -> bytes:
@@ -143,8 +141,8 @@ class AuditLog:
                 request[place] = previous[place]
             else:
                 same = min(same, place)
-        # An edition does not vouch for the system messages that open a request.
-        opening = next((place for place, message in enumerate(request) if message.type != "system"), len(request))
+        # An edition does not vouch for the messages ahead of the first reply.
+        opening = next((place for place, message in enumerate(request) if message.type == "ai"), len(request))
         try:
             node = self._packer.pack_list(request, unedited=range(opening, same))
         except TypeError:
@@ -173,13 +171,13 @@ class AuditLog:
         return [self._record(row) for row in rows]
 
     def _record(self, row: Row) -> Record:
-        number, _, sealed, request, state, hash_ = row
+        number, _, sealed, _, _, hash_ = row
         try:
             fields = json.loads(self._database.codec.unseal(sealed))
             event = Event(**fields | {"addresses": tuple(fields["addresses"]), "hashes": tuple(fields["hashes"])})
         except (ValueError, TypeError, KeyError) as error:
             raise StoreError(f"Event {number} of the audit log is damaged. Restore the store from a backup.") from error
-        return Record(number, event, hash_.hex(), bool(request), bool(state))
+        return Record(number, event, hash_.hex())
 
     def request(self, scope: Scope, number: int) -> list[BaseMessage]:
         """The messages that the model was sent at an event."""

@@ -1,6 +1,7 @@
 """What the application asks of a thread's collector, such as a pin or a commit, kept for its next model call."""
 
 import json
+from collections.abc import Callable
 from typing import Any
 
 from langgraph_ctxgc.store.database import Database, Transaction, copy_rows
@@ -36,9 +37,10 @@ class Directives:
     def copy(self, tx: Transaction, source: str, target: str) -> None:
         copy_rows(tx, "ctxgc_directives", "name, value", source, target)
 
-    def move_to(self, other: "Directives") -> None:
+    def move_to(self, other: "Directives", *, stays: Callable[[str], bool]) -> None:
         with self._database.write() as tx:
             for (thread_id,) in tx.execute("SELECT DISTINCT thread_id FROM ctxgc_directives"):
-                for name, value in self.of(thread_id).items():
-                    other.put(thread_id, name, value)
-            tx.execute("DELETE FROM ctxgc_directives")
+                if not stays(thread_id):
+                    for name, value in self.of(thread_id).items():
+                        other.put(thread_id, name, value)
+                    tx.execute("DELETE FROM ctxgc_directives WHERE thread_id = ?", (thread_id,))

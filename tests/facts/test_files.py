@@ -35,7 +35,7 @@ def test_export_and_import_keep_every_field(shelf, tmp_path, name):
     [
         ("a.jsonl", LINES.encode("utf-8-sig")),
         ("a.jsonl", LINES.replace("\n", "\r\n\r\n").encode("utf-16")),
-        ("a.jsonl.gz", gzip.compress(LINES.encode())),
+        ("a.jsonl.gz", gzip.compress(LINES.encode(), mtime=0)),
         ("a.jsonl", LINES.replace('"ts": 1738333800', '"timestamp": "2025-01-31T15:30+01:00"').encode()),
         ("a.jsonl", LINES.replace("1738333800", "1738333800000").encode()),
         ("a.json", json.dumps(RECORDS, indent=2).encode()),

@@ -251,3 +251,11 @@ def test_the_helper_supersedes_its_own_facts_but_not_the_applications():
             build("middleware", gc, Scripted(script=reads(1, n))).invoke(say("Find the port."), THREAD)
             let_the_helper_finish()
         assert [fact.fact for fact in gc.facts.all()] == ["The port is 5432.", "The port is in line 1 of src/part1.py."]
+
+
+def test_two_users_who_say_the_same_without_a_thread_are_both_heard():
+    with collector(helper := HelperModel(answers=[notes()]), memory=Memory(namespace_from="user_id")) as gc:
+        for user in ("first", "second"):
+            build("middleware", gc, Scripted()).invoke(say("I eat no meat."), {"configurable": {"user_id": user}})
+            let_the_helper_finish()
+    assert len(helper.requests) == 2

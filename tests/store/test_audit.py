@@ -24,7 +24,7 @@ def test_events_requests_and_snapshots_come_back(store):
     store.audit.append(SCOPE, [Entry(COMMIT, state=state), Entry(Event(5.0, "call"), HISTORY)])
 
     (commit,) = store.audit.records(SCOPE, kinds=["commit"])
-    assert (commit.number, commit.event, commit.has_state, commit.has_request) == (1, COMMIT, True, False)
+    assert (commit.number, commit.event) == (1, COMMIT)
     assert (store.audit.state(SCOPE, 1), store.audit.request(SCOPE, 2)) == (state, HISTORY)
     assert (store.audit.scopes(), store.threads(), store.verify("t")) == ([SCOPE], ["t"], [])
     for number in (1, 3):

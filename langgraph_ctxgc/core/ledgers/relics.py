@@ -1,6 +1,7 @@
 """Carry the ledgers' records over when their messages leave the history."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import islice
 
 from langgraph_ctxgc.core.heap import Heap
@@ -30,6 +31,19 @@ def trimmed_away(heap: Heap, sent: Sent) -> list[HeapObject]:
             return leaving
     summarised = any("summar" in str(m.additional_kwargs.get("lc_source")) for m in heap.history[: heap.head + 2])
     return leaving if summarised else []
+
+
+def readdressed(state: State, addresses: Mapping[str, str]) -> State:
+    """Equal objects are addressed in their order, so one that leaves hands its address on to the next."""
+
+    def new(address: str) -> str | None:
+        owner, dot, part = address.partition(".")
+        return f"{addresses[owner]}{dot}{part}" if owner in addresses else None
+
+    assert state.commit
+    through, kept = new(state.commit.folded_through or ""), tuple(filter(None, map(new, state.commit.kept)))
+    edits = tuple(replace(edit, address=address) for edit in state.edits if (address := new(edit.address)))
+    return replace(state, commit=replace(state.commit, folded_through=through, kept=kept), edits=edits)
 
 
 def with_relics_of(state: State, leaving: Sequence[HeapObject], word_tokens: int) -> Relics:

@@ -13,7 +13,7 @@ from langgraph_ctxgc.core.view import View
 from langgraph_ctxgc.errors import StoreError
 from langgraph_ctxgc.facts.fact import Fact
 from langgraph_ctxgc.helper.findings import Finding
-from langgraph_ctxgc.runtime.assistance.jobs import MOST_STEPS, Jobs, Owner, as_steps, job_key
+from langgraph_ctxgc.runtime.assistance.jobs import MOST_STEPS, Jobs, Key, Owner, as_steps, job_key
 from langgraph_ctxgc.runtime.call import Extension, Site, Turn
 from langgraph_ctxgc.runtime.lessons import evidence_of
 from langgraph_ctxgc.runtime.library import Library
@@ -66,14 +66,18 @@ class Extraction(Extension):
         """A mark is kept in the state, and in memory too for graphs that keep no state."""
         start, address = len(objects), state.extras.get(HELPER, {}).get(mark)
         while start and len(objects) - start < MOST_STEPS:
-            if objects[start - 1].address == address or self._jobs.was_given(job_key(site, mark, objects[start - 1])):
+            if objects[start - 1].address == address or self._jobs.was_given(self._key(site, mark, objects[start - 1])):
                 break
             start -= 1
         return objects[start:]
 
     def _marked(self, site: Site, mark: str, item: HeapObject, state: State) -> State:
-        self._jobs.remember(self._jobs.owner(site), job_key(site, mark, item), None)
+        self._jobs.remember(self._jobs.owner(site), self._key(site, mark, item), None)
         return replace(state, extras={**state.extras, HELPER: {**state.extras.get(HELPER, {}), mark: item.address}})
+
+    def _key(self, site: Site, mark: str, item: HeapObject) -> Key:
+        """Without a thread, only their namespaces tell two users who say the same apart."""
+        return (*job_key(site, mark, item), self._library.namespace(site))
 
     def _has_home(self, site: Site) -> bool:
         return site.thread_id is not None or self._library.namespace(site) is not None
