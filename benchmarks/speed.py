@@ -41,7 +41,10 @@ class Thread:
     """What the middleware does for each model call, audit log included."""
 
     def __init__(self, gc, name="one"):
-        self.collector, self.site = gc._host.collector, Site(name, store=gc._host.stores.use())
+        self.collector, self.site = (
+            gc._host.collector,
+            Site(name, "", "model", gc._host.stores.use(), {"thread_id": name}),
+        )
         self.history, self.stored = [HumanMessage("Review the code.")], None
 
     def call(self, messages):

@@ -166,6 +166,7 @@ class Thread:
 
     def operations(self, tool: str | None = None, args: Mapping[str, Any] | None = None) -> list[Operation]:
         """The tool calls with their outcomes, oldest first: all, one tool's, or those with exactly these arguments."""
+        _require_text(tool="" if tool is None else tool)
         return guarding_of(self._host.collector).log(self._store).find(self.id, tool, args)
 
     def set_milestone(self, milestone: Milestone) -> None:

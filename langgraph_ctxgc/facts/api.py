@@ -55,7 +55,10 @@ class Facts:
             "symbols": symbols,
             "expires": None if expires is None else _seconds(expires),
         }
-        return self._engine.add(self._scopes(namespace)[0], [Fact.from_record(record)])[0]
+        made = Fact.from_record(record)
+        if made.expires is not None and made.expires < made.ts:
+            raise InputError(f"expires is {expires!r}, which is before the fact's ts. Give a time, not a duration.")
+        return self._engine.add(self._scopes(namespace)[0], [made])[0]
 
     def search(self, query: str, *, k: int = 5, namespace: str | None = None) -> Rows[Fact]:
         """The `k` best matches, best first. It sees every earlier `add`, and so may wait for the embedder."""
@@ -91,6 +94,8 @@ class Facts:
     def export_file(self, path: str | os.PathLike[str], *, namespace: str | None = None) -> int:
         """Write the facts that hold now to a .yaml or .jsonl file. Returns how many."""
         facts = self.all(namespace=namespace)
+        if not facts and os.path.isfile(path):  # noqa: PTH113  (unlike Path.is_file, it never raises)
+            raise InputError(f"There are no facts to export, so {path} is left as it is. Check the namespace.")
         write_facts(path, facts)
         return len(facts)
 

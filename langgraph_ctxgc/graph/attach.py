@@ -12,6 +12,7 @@ from langgraph_ctxgc.graph.channel import PrivateState
 from langgraph_ctxgc.graph.declared import Declared
 from langgraph_ctxgc.graph.tool_node import GuardedNode, guard_tool_node, is_guarded
 from langgraph_ctxgc.graph.wrapped_node import WrappedNode
+from langgraph_ctxgc.runtime.guarding import guarding_of
 
 Builder = StateGraph[Any, Any, Any, Any]
 
@@ -32,6 +33,11 @@ def attach(builder: Builder, model_nodes: Sequence[str], tool_nodes: Sequence[st
         node: Any = builder.nodes[name].runnable
         guarded = guard_tool_node(node, declared.host) if isinstance(node, ToolNode) else GuardedNode(node, declared)
         builder.nodes[name] = replace(builder.nodes[name], runnable=guarded)
+    collector = declared.host.collector
+    if guarding_of(collector).guards.side_effects and not any(is_guarded(n.runnable) for n in builder.nodes.values()):
+        collector.alerts.once(
+            "unguarded", "Tools with side effects are declared, but no node is guarded. Pass tool_node=... to attach."
+        )
 
 
 def _check(builder: Builder, model_nodes: Sequence[str], tool_nodes: Sequence[str], declared: Declared) -> None:

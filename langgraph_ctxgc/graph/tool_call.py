@@ -5,6 +5,7 @@ import threading
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from difflib import get_close_matches
 from typing import Any, TypeVar
 
 from langchain_core.messages import AIMessage, BaseMessage, ToolCall, ToolMessage
@@ -22,6 +23,7 @@ from langgraph_ctxgc.guards.doubts import Doubt
 from langgraph_ctxgc.guards.duplicates import REPEAT_TOOL
 from langgraph_ctxgc.guards.effects import offering
 from langgraph_ctxgc.guards.gate import Admission, Call, Gate
+from langgraph_ctxgc.guards.settings import Guards
 from langgraph_ctxgc.runtime.call import Site
 from langgraph_ctxgc.runtime.guarding import counted_calls, guarding_of, open_doubts
 from langgraph_ctxgc.store.audit import Event, Scope
@@ -41,7 +43,6 @@ class Step:
         self._earlier = history[:last]
         self.calls: list[ToolCall] = getattr(history[last], "tool_calls", []) if last < len(history) else []
         self._opened: tuple[Site, Gate, list[HeapObject]] | None = None
-        self._approved: bool | None = None
         self._lock = threading.Lock()
 
     def _open(self) -> tuple[Site, Gate, list[HeapObject]]:
@@ -55,6 +56,7 @@ class Step:
     def admit(self, call: ToolCall) -> "Admitted":
         """May block, and may raise an interrupt."""
         site, gate, before = self._open()
+        self._warn_of_misspelling(call["name"], gate.guards)
         # Without a thread, the first message's id tells one conversation's idempotency keys from another's.
         scope = site.scope or Scope(before[0].message_id or before[0].address if before else "")
         exchange = Exchange("", call, Passage(""), None, None, self._host.collector.options.policy.collection.detector)
@@ -64,7 +66,7 @@ class Step:
         )
         admission = gate.admit(pending)
         if admission.question:
-            pending = replace(pending, approved=self._ask(admission.question))
+            pending = replace(pending, approved=_ask(admission.question, call))
             admission = gate.admit(pending)
         if admission.answer and (objection := admission.objection):
             detail = {"tool": exchange.tool, "call": exchange.action.summary, "text": objection.reason}
@@ -117,16 +119,23 @@ class Step:
         damaged = [Doubt("the collector's state is damaged")]
         return [doubt for state in states for doubt in (open_doubts(state) if state else damaged)]
 
-    def _ask(self, question: str) -> bool:
-        """Once for all the calls: answers are matched to interrupts by their order, which threads do not keep."""
-        with self._lock:
-            if self._approved is None:
-                calls = [{"name": call["name"], "args": call["args"]} for call in self.calls]
-                hint = "Resume with True to let them run, or False to refuse."
-                self._approved = (
-                    interrupt({"ctxgc": "approval", "reason": f"{question} {hint}", "calls": calls}) is True
+    def _warn_of_misspelling(self, name: str, guards: Guards) -> None:
+        """Graphs may share a collector, so a declared tool that is absent here is a mistake only beside a near name."""
+        declared = {*guards.side_effects, *guards.idempotent}
+        if declared and name not in declared and self._tools:
+            absent = declared - {getattr(tool, "name", None) for tool in self._tools}
+            for meant in get_close_matches(name, absent, 1, 0.8):
+                self._host.collector.alerts.once(
+                    f"declared {meant}", f"Guards names the tool {meant!r}, but there is none. Did you mean {name!r}?"
                 )
-            return self._approved
+
+
+def _ask(question: str, call: ToolCall) -> bool:
+    reason = f"{question} Resume with True to let this call run, or False to refuse it."
+    return (
+        interrupt({"ctxgc": "approval", "reason": reason, "calls": [{"name": call["name"], "args": call["args"]}]})
+        is True
+    )
 
 
 class Admitted:

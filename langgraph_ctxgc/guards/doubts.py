@@ -1,5 +1,6 @@
 """Fail closed: what makes the context doubtful, and the read-only check that lifts the doubt."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -9,6 +10,15 @@ from langgraph_ctxgc.guards.effects import Effect
 from langgraph_ctxgc.guards.marks import ran, refused_by, was_approved
 from langgraph_ctxgc.guards.operations import Operation
 from langgraph_ctxgc.guards.turns import turn_start
+from langgraph_ctxgc.signals.failures import Diagnosis
+
+_NO_ANSWER = re.compile(
+    r"time[d ]{0,2}out|deadline|connection ?(?:was )?(?:reset|closed|lost|abort|error|broken|dropped)|\b50[24]\b"
+    r"|econnreset|econnaborted|epipe|broken ?pipe|hang up|hung up|disconnected|closed connection|unexpected eof"
+    r"|(?:not|n't) (?:respond|answer)|no (?:response|answer|reply)|incomplete ?read"
+    r"|zeitüberschreitung|délai|tiempo de espera|tempo (?:limite|esgotado)|тайм-?аут|время ожидания"
+    r"|超时|连接.{0,2}(?:重置|断开|中断)|タイムアウト|시간 ?초과"
+)
 
 
 @dataclass(frozen=True)
@@ -25,14 +35,21 @@ class Doubt:
 UNREACHABLE = Doubt("the operation log cannot be reached, so what was done before is not certain")
 
 
+def got_no_answer(failure: Diagnosis) -> bool:
+    """Whether the request may have arrived although its answer did not."""
+    return not failure.lasting and bool(_NO_ANSWER.search(failure.cause.lower()))
+
+
 def about(operation: Operation) -> Doubt:
     call = f"{inline(operation.tool, 60)} {quote(operation.call)}"
     how = "is still running or was cut off" if operation.status == "started" else "ended without a clear result"
     return Doubt(f"the call {call} {how}, so it is unknown whether it took effect", operation.step, operation)
 
 
-def is_check(exchange: Exchange, effect: Effect) -> bool:
+def is_check(exchange: Exchange, effect: Effect, *, needs_person: bool) -> bool:
     """Whether a call looked at the world and got an answer, or a person vouched for it."""
+    if needs_person:
+        return was_approved(exchange)
     looks = effect == "read_only" or (effect == "undeclared" and exchange.action.only_looks)
     # "Not found" is an answer too, and often the one that was wanted.
     failure = exchange.failure

@@ -6,6 +6,7 @@ from langchain_core.messages import ToolCall
 
 from langgraph_ctxgc.core.markers import quote
 from langgraph_ctxgc.core.objects import Exchange, HeapObject
+from langgraph_ctxgc.guards.doubts import got_no_answer
 from langgraph_ctxgc.guards.marks import Objection, refused_by
 from langgraph_ctxgc.guards.operations import Operation
 from langgraph_ctxgc.guards.turns import newest_first
@@ -49,7 +50,8 @@ def successes(objects: Sequence[HeapObject], call: Exchange) -> Iterator[Exchang
 
 def _took_effect(exchange: Exchange) -> bool:
     """The tone of an answer is too little to risk a second payment on."""
-    return exchange.failure.tentative if exchange.failure else exchange.succeeded
+    failure = exchange.failure
+    return failure.tentative and not got_no_answer(failure) if failure else exchange.succeeded
 
 
 def _key(call: ToolCall) -> str:

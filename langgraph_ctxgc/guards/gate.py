@@ -26,7 +26,6 @@ from langgraph_ctxgc.store.audit import Scope
 
 _WAIT_SECONDS, _POLL_SECONDS = 2.0, 0.05
 _STUB = re.compile(re.escape(MASKED_ARGUMENT) + r"\d+ characters")
-_NO_ANSWER = re.compile(r"time[d ]{0,2}out|deadline|connection ?(?:reset|closed|lost|abort|error)|\b50[24]\b|超时")
 
 
 @dataclass(frozen=True)
@@ -72,11 +71,15 @@ class Gate:
     max_steps: int | None
     enforce: bool
 
+    @property
+    def asks(self) -> bool:
+        return self.enforce and self.guards.on_doubt == "ask"
+
     def admit(self, call: Call) -> Admission:
         stub = _copied_stub(call)
         if self.enforce and (objection := self._over_limit(call) or stub or self._loop(call)):
             return _refuse(call, objection)
-        effect = effect_of(call.exchange.tool, call.metadata(call.exchange.tool), self.guards)
+        effect = self._effect(call, call.exchange.tool)
         intent = _intent(call, acts=effect in ACTING)
         if not intent.acts:
             with suppress(StoreError):  # a call without side effects is safe without its record
@@ -102,9 +105,10 @@ class Gate:
             return
         acts = admission.idempotency_key is not None
         failure = replace(call.exchange, result=Passage(text_of(result)), message=result).failure
-        if failure and not (acts and failure.tentative):
-            unsure = acts and not failure.lasting and _NO_ANSWER.search(failure.cause.lower())
-            self._end(admission, "unknown" if unsure else "failed", failure.cause)
+        if failure and acts and doubts.got_no_answer(failure):
+            self._end(admission, "unknown", failure.cause)
+        elif failure and not (acts and failure.tentative):
+            self._end(admission, "failed", failure.cause)
         else:
             self._end(admission, "succeeded", result.content if acts else None)
 
@@ -124,6 +128,9 @@ class Gate:
             if self.log and admission.entry is not None:
                 self.log.end(admission.entry, status, result, acts=admission.idempotency_key is not None)
                 self.log.settle(admission.settles)
+
+    def _effect(self, call: Call, tool: str) -> Effect:
+        return effect_of(tool, call.metadata(tool), self.guards)
 
     def _over_limit(self, call: Call) -> Objection | None:
         if self.max_steps is None or call.made + len(call.ahead) < self.max_steps:
@@ -169,10 +176,16 @@ class Gate:
             objection = find_duplicate(call.before, call.ahead, call.exchange, logged, can_repeat=call.can_repeat())
         if not objection and not call.approved and (doubt := self._open_doubt(call, more_doubts)):
             reason = f"Side effects are on hold: {doubt.reason}."
-            if self.enforce and self.guards.on_doubt == "ask" and call.approved is None:
+            if not self.asks:
+                advice = "Check the present state with a read-only tool, then decide whether this call is still needed."
+            elif call.approved is not None:
+                advice = "A person declined this call."
+            elif any(self._effect(call, other["name"]) in ACTING for other in call.ahead):
+                # Calls may run as tasks of their own, and one answer cannot resume several interrupts.
+                advice = "A person decides on one call at a time. If this one is still needed, make it again."
+            else:
                 return Admission(question=reason)
-            advice = "Check the present state with a read-only tool, then decide whether this call is still needed."
-            objection = Objection("doubt", reason, advice if call.approved is None else "A person declined this call.")
+            objection = Objection("doubt", reason, advice)
         if objection and self.enforce:
             return _refuse(call, objection)
         in_log = sum(operation.status == "succeeded" for operation in logged)
@@ -182,7 +195,7 @@ class Gate:
 
     def _open_doubt(self, call: Call, more: list[Doubt]) -> Doubt | None:
         def is_check(exchange: Exchange) -> bool:
-            return doubts.is_check(exchange, effect_of(exchange.tool, call.metadata(exchange.tool), self.guards))
+            return doubts.is_check(exchange, self._effect(call, exchange.tool), needs_person=self.asks)
 
         return next((d for d in (*call.doubts(), *more) if not doubts.was_checked(call.before, d, is_check)), None)
 

@@ -1,6 +1,7 @@
 """From what the user names (files, folders, messages) to conversations."""
 
 import os
+import re
 import warnings
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -24,6 +25,8 @@ def conversations_of(sources: Sequence[Source], *, progress: bool) -> Iterator[C
     for source in sources:
         if not isinstance(source, str | os.PathLike):
             yield from read_messages(source)
+        elif re.match(r"[a-z+]{2,}://", str(source)):  # It may hold a password, so it is not repeated.
+            raise InputError("Replay reads files and folders, not URLs. In Python, pass a thread's messages.")
         elif os.path.isdir(source):  # noqa: PTH112  (unlike Path.is_dir, it never raises)
             files = dict.fromkeys(_logs_under(Path(source)), False) | files
         else:

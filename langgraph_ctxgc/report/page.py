@@ -9,6 +9,7 @@ from importlib.resources import files
 from pathlib import Path
 from string import Template
 
+from langgraph_ctxgc.errors import InputError
 from langgraph_ctxgc.report.model import Part, Report
 
 _SCRIPTS = ("dom.js", "charts.js", "panels.js", "main.js")
@@ -16,7 +17,13 @@ _LONGEST = 40_000
 
 
 def write_html(report: Report, path: str | os.PathLike[str]) -> None:
-    Path(path).write_text(render_html(report), encoding="utf-8")
+    target, page = Path(path), render_html(report)
+    try:
+        if target.is_file() and target.stat().st_size and target.suffix.lower() not in (".html", ".htm"):
+            raise InputError(f"{path} exists and is no report, so it is left as it is. Give a name that ends in .html.")
+        target.write_text(page, encoding="utf-8")
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror or error}. Give a path that can be written.") from None
 
 
 def render_html(report: Report) -> str:

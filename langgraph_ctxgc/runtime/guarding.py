@@ -91,7 +91,8 @@ class Guarding(Extension):
         if not (held := {doubt.reason: doubt.since for doubt in open_doubts(state)}):
             return
         calls = (x for item in turn.arrivals for x in item.exchanges)
-        checked = any(is_check(x, effect_of(x.tool, None, self.guards)) for x in calls)
+        asks = self.gate(turn.call.site).asks
+        checked = any(is_check(x, effect_of(x.tool, None, self.guards), needs_person=asks) for x in calls)
         lifted = {reason for reason in held if checked and reason not in state.sent.doubts}
         kept = {reason: since for reason, since in held.items() if reason not in lifted}
         extras = {name: value for name, value in {**state.extras, _DOUBTS: kept}.items() if value or name != _DOUBTS}

@@ -23,12 +23,17 @@ def _names(text: str) -> frozenset[str]:
 
 
 # Argument names are compared in lower case without separators.
-_TIMING = _names("timeout timeoutms timeoutsec timeoutsecs timeoutseconds maxtimeout toolcallid")
+_TIMING = _names("timeout timeoutms timeoutsec timeoutsecs timeoutseconds maxtimeout")
+_INJECTED = _names("toolcallid")
 _COMMENTARY = _names("description explanation justification reason reasoning thought securityrisk taskprogress")
 _COMMANDS = ("command", "cmd", "commands", "commandline", "keystrokes", "script", "input")
 _FILES = _names(
     "path paths file files filepath filepaths filename targetfile absolutepath relativepath notebookpath "
     "sourcepath destinationpath oldpath newpath outputpath outputfile dir directory dirpath targetdirectory folder"
+)
+_PLACES = _names(
+    "host hostname server machine container cluster env environment region account project repo repository branch "
+    "bucket database namespace"
 )
 _ENDPOINTS = _names("source src destination dest dst target")
 _CONTENT = _names(
@@ -79,17 +84,18 @@ def classify(tool: str, args: Mapping[str, Any]) -> Action:
     words = _words(tool)
     named = {_plain(name): value for name, value in args.items()}
     command = _command(words, named)
+    place = {name: value for name, value in named.items() if name in _PLACES}
     if command is not None:
         script = shell.parse(command)
-        key = fingerprint(tool, _significant(args, _TIMING | _COMMENTARY))
+        key = fingerprint(tool, _significant(args, _INJECTED | _TIMING | (_COMMENTARY if words & _SHELL else set())))
         patched = _patched(command) if "patch" in command or "apply" in command else ()
         changed = (script.changed + patched)[:_MAX_PATHS]
         paths = tuple(dict.fromkeys(patched + script.paths))[:_MAX_PATHS]
         if script.kind in ("read", "write", "edit") and paths:
-            subject = fingerprint(tool, [script.kind == "read", paths[0]])
+            subject = fingerprint(tool, [script.kind == "read", paths[0], place])
         else:
             # What a here-document feeds to a program is part of the aim.
-            subject = key if "<<" in command or not script.main else fingerprint(tool, script.essence)
+            subject = key if "<<" in command or not script.main else fingerprint(tool, [script.essence, place])
         shows, summary = script.only_shows, _one_line(command)
         return Action(
             script.kind, paths, changed, summary, key, subject, shows, script.hides_exit, shows and not changed
@@ -99,13 +105,15 @@ def classify(tool: str, args: Mapping[str, Any]) -> Action:
     if not paths and words & {"patch", "diff"}:
         paths = _patched("\n".join(value for value in args.values() if isinstance(value, str)))
     kind = _kind(words, named, paths)
-    # For an unknown tool a description or a reason may be the very thing that it stores.
-    shown = _significant(args, _TIMING if kind in ("other", "plan") else _TIMING | _COMMENTARY)
+    looks = kind in ("read", "search") or (kind == "other" and bool(words & _LOOK) and not words & (_WRITE | _EDIT))
+    # For a tool that may act on more than a file, a description or a timeout may be the very thing that it stores.
+    plain = kind in ("read", "search") or (kind in ("write", "edit") and bool(words & _FILE_WORDS))
+    ignored = _INJECTED | (_COMMENTARY if plain else set())
+    shown = _significant(args, ignored | (_TIMING if plain or looks or kind == "run" else set()))
     key = fingerprint(tool, shown)
     on_file = kind in ("read", "write", "edit") and bool(paths)
     changed = paths if kind in ("write", "edit") else ()
-    subject = fingerprint(tool, [kind == "read", paths[0]]) if on_file else key
-    looks = kind in ("read", "search") or (kind == "other" and bool(words & _LOOK) and not words & (_WRITE | _EDIT))
+    subject = fingerprint(tool, [kind == "read", paths[0], place] if on_file else _significant(args, ignored | _TIMING))
     quotes = looks or bool(words & _RELAY) if kind == "other" else kind != "run"
     summary = _summary(shown, paths if on_file else ())
     return Action(kind, paths, changed, summary, key, subject, quotes, only_looks=looks, verbs=words)

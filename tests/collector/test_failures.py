@@ -109,3 +109,12 @@ def test_a_no_from_the_user_is_an_answer_and_not_a_failure():
         for tool in ("ask_user", "send_release")
     ]
     assert list(map(len, failures)) == [0, 1]
+
+
+def test_a_success_on_another_host_closes_no_record():
+    def restart(host, result):
+        return step(call("run_command", host=host, command="systemctl restart api"), result)
+
+    messages = history("Go.", restart("prod", "Error: 403 Forbidden"), restart("dev", "Restarted."))
+    assert len(ContextGC(8_000).inspect(messages).failures) == 1
+    assert not ContextGC(8_000).inspect(messages + history(restart("prod", "Restarted."))).failures

@@ -180,3 +180,14 @@ def test_the_latest_request_stays_whole_if_a_shorter_task_makes_room():
     task, latest = source("task.py", 200), source("latest.py", 160)
     view = ContextGC(4_000).view(history(task, ("Done.",), latest))
     assert view[-1].text.startswith(latest) and view[0].text != task
+
+
+@pytest.mark.parametrize("sentences", [12, 60])
+def test_short_items_of_a_list_survive_in_a_long_message(sentences):
+    preamble = " ".join(
+        f"The {'very ' * (n % 20)}{'old ' * (n // 20)}service has grown again." for n in range(sentences)
+    )
+    items = ["Hands off:", "- vendor/", "- Budget: $500", "- max_line_length: 88", "| db | eu-1 |"]
+    long = "\n".join([preamble, *items, "That is all for now.", "Thanks a lot."])
+    rules = ContextGC(32_000).view(history("Go.", *work(2), long, *work(25), "Next.", *work(25, 25)))[1].text
+    assert [item for item in items if item not in rules] == []

@@ -4,10 +4,11 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from langchain_core.tools import tool
+from langchain_core.tools import StructuredTool, tool
+from langgraph.graph import MessagesState, StateGraph
 from langgraph.types import Command, interrupt
 
-from langgraph_ctxgc import ContextGC, GCSaver, Guards, SettingsError, idempotency_key
+from langgraph_ctxgc import ContextGC, ContextGCWarning, GCSaver, Guards, SettingsError, idempotency_key
 from langgraph_ctxgc.core.state import STATE_KEY
 from langgraph_ctxgc.graph.schemas import schema_tokens
 from tests.support.agents import THREAD, Scripted, build, call, say, shell, text
@@ -240,3 +241,55 @@ def test_tools_are_offered_only_when_in_use_and_stay_small():
 def test_bad_settings_are_refused(settings):
     with pytest.raises(SettingsError):
         Guards(**settings)
+
+
+@pytest.mark.parametrize(
+    ("name", "fixed", "varied"),
+    [
+        ("create_task", {"folder": "Inbox"}, "description"),
+        ("run_job", {"command": "export"}, "description"),
+        ("mute_user", {"user": "ada"}, "timeout"),
+    ],
+)
+def test_calls_that_differ_in_any_argument_are_no_duplicates(name, fixed, varied):
+    act = StructuredTool(name=name, description="Act.", args_schema={"properties": {}}, func=lambda **_: "Done.")
+    calls = [call(name, **fixed, **{varied: value}) for value in ("60", "600", "600")]
+    assert refused(Agent([act], side_effects=[name]).run(*calls)) == [3]
+
+
+@pytest.mark.parametrize(
+    "answer",
+    ["Error: read ECONNRESET", "Fehler: Zeitüberschreitung", "The payment service did not respond in time."],
+)
+def test_a_lost_answer_leaves_the_outcome_unknown(answer):
+    agent = Bank(lambda count: answer if count == 1 else None).agent()
+    results = agent.run(PAY, PAY, CHECK, PAY)
+    assert refused(results) == [2] and "on hold" in results[1]
+    assert [operation.status for operation in agent.thread.operations("pay")] == ["unknown", "succeeded"]
+
+
+@pytest.mark.parametrize("way", ["middleware", "attach"])
+def test_the_agent_cannot_check_its_way_past_a_person(way):
+    bank = Bank(lambda count: "Error: the request timed out" if count == 1 else None)
+    agent = bank.agent(on_doubt="ask", way=way)
+    agent.run(PAY, CHECK, [PAY, OTHER])
+    assert [question.value["calls"] for question in agent.output["__interrupt__"]] == [[PAY]]
+    agent.run(CHECK, PAY, input=Command(resume=False))
+    assert len(agent.output["__interrupt__"]) == 1 and bank.paid == ["ada"]
+    agent.run(OTHER, input=Command(resume=True))
+    assert "__interrupt__" not in agent.output and bank.paid == ["ada", "ada", "bo"]
+
+
+def test_a_declaration_that_protects_nothing_is_warned_of():
+    with pytest.warns(ContextGCWarning, match="Did you mean 'get_payments'"):
+        Bank().agent(side_effects=["pay", "get_paymnets"]).run(CHECK)
+    builder = StateGraph(MessagesState).add_node("agent", lambda state: {})
+    with pytest.warns(ContextGCWarning, match="Pass tool_node"):
+        ContextGC(8_000, guards=Guards(side_effects=["pay"])).attach(builder, model_node="agent")
+
+
+@pytest.mark.parametrize("news", ["ticket 100000000{}", "ETA {} minutes"])
+def test_results_that_only_look_like_clocks_are_no_loop(news):
+    numbers = iter(range(9, 0, -1))
+    poll = StructuredTool.from_function(lambda: news.format(next(numbers)), name="poll", description="Ask.")
+    assert refused(Agent([poll]).run(*[call("poll")] * 6)) == []

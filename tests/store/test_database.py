@@ -1,9 +1,12 @@
 """The contract that every database keeps."""
 
 import socket
+import time
+import uuid
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 
+import psycopg
 import pytest
 
 from langgraph_ctxgc.errors import SettingsError, StoreError
@@ -131,3 +134,25 @@ def test_a_lost_connection_fails_its_transaction_only():
             add(database, n=n)
 
         assert column(database, "n") == [2, 3]
+
+
+def test_an_outage_is_reported_with_its_cause_and_ends_with_it():
+    """The pool alone would report a time-out, after ten seconds."""
+    with postgres_location() as url, psycopg.connect(url, autocommit=True) as admin:
+        name = f"outage_{uuid.uuid4().hex}"
+        admin.execute(f"CREATE DATABASE {name}")
+        with closing(open_database(f"{url.partition('?')[0].rpartition('/')[0]}/{name}")) as database:
+            database.migrate("notes", [NOTES])
+            admin.execute(f"ALTER DATABASE {name} ALLOW_CONNECTIONS false")
+            admin.execute("SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity WHERE datname = %s", [name])
+            for _ in range(2):
+                with pytest.raises(StoreError, match="not currently accepting connections"):
+                    add(database, n=1)
+            admin.execute(f"ALTER DATABASE {name} ALLOW_CONNECTIONS true")
+            for _ in range(300):
+                with suppress(StoreError):
+                    add(database, n=2)
+                    break
+                time.sleep(0.1)
+            assert column(database, "n") == [2]
+        admin.execute(f"DROP DATABASE {name} WITH (FORCE)")

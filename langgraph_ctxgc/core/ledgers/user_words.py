@@ -10,6 +10,8 @@ from langgraph_ctxgc.core.terms import scanned
 from langgraph_ctxgc.tokens import count_tokens
 
 _WHOLE_UP_TO = 500
+_TYPED = 2_000
+"""Up to this length, even a line that is not prose was probably typed."""
 _LONGEST_SENTENCE = 700
 _LABEL_TOKENS = 6
 _NOVELTY = 4
@@ -24,6 +26,7 @@ _CUE = re.compile(
 )
 _ANY_STOP = re.compile(r"(?<=[.!?;])\s+")
 _WORD = re.compile(r"[^\W\d]+")
+_LISTED = re.compile(r"(?:[-*•|]|\d\d?[.)]) \S.{0,200}$|[^\W\d][\w ]{0,40}[:：]$")
 _MACHINE_TEXT = re.compile(r"[\d_=<>{}\[\]()|\\/;$#@*+:]")
 
 
@@ -76,7 +79,8 @@ def _pieces(number: int, text: str) -> Iterator[_Piece]:
         prose = len(_MACHINE_TEXT.findall(sentence)) <= len(sentence) * 0.15 and len(sentence.encode()) > 15
         cued = bool(_CUE.search(sentence))
         pasted = found[place][1] or repeats[shapes[place]] > 3
-        if (cued and repeats[shapes[place]] <= 20) if pasted else (prose or cued or at_edge):
+        prose = prose or bool(_LISTED.match(sentence))
+        if (cued and repeats[shapes[place]] <= 20) if pasted else (prose or cued or at_edge or len(text) <= _TYPED):
             yield _Piece(number, place, sentence, 2.5 * prose + 2 * cued + at_edge - 2 * pasted)
 
 
