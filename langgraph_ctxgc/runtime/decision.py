@@ -18,7 +18,7 @@ from langgraph_ctxgc.runtime.call import Extension, Turn
 from langgraph_ctxgc.store.audit import Event
 
 # A commit reads all that has arrived since the last one. In a view this large, the calls before it share that work.
-_READ_AHEAD_ABOVE = 64_000
+_READ_AHEAD_ABOVE = 32_000
 
 
 class Decision:

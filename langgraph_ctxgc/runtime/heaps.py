@@ -5,12 +5,13 @@ from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from operator import is_
 
 from langchain_core.messages import BaseMessage
 
 from langgraph_ctxgc.core.heap import Heap
 from langgraph_ctxgc.runtime.call import Site
-from langgraph_ctxgc.runtime.sessions import without_foreign
+from langgraph_ctxgc.runtime.sessions import any_stamped, without_foreign
 
 _MOST_HEAPS = 256
 _MOST_CHARACTERS = 64_000_000
@@ -21,6 +22,8 @@ class _Slot:
     heap: Heap
     lock: threading.RLock = field(default_factory=threading.RLock)
     characters: int = 0
+    unstamped: bool = False
+    """No message of the heap names a session, so only new ones need a look."""
 
 
 class Heaps:
@@ -32,7 +35,6 @@ class Heaps:
 
     @contextmanager
     def open(self, site: Site, history: Sequence[BaseMessage]) -> Iterator[Heap]:
-        history = without_foreign(history, site)
         opening = next((m.text for m in history if m.type != "system"), "") if site.thread_id is None else ""
         key = (site.thread_id, (site.namespace, hash(opening)))
         with self._lock:
@@ -42,7 +44,10 @@ class Heaps:
             slot = self._slots[key]
         with slot.lock:
             try:
-                slot.heap.sync(history)
+                known = slot.heap.history if slot.unstamped else ()
+                checked = len(known) if len(known) <= len(history) and all(map(is_, known, history)) else 0
+                slot.unstamped = not any_stamped(history[checked:])
+                slot.heap.sync(history if slot.unstamped else without_foreign(history, site))
             except BaseException:
                 slot.heap = self._new_heap()
                 raise

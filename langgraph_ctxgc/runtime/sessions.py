@@ -17,10 +17,14 @@ SESSION_KEY = "session_id"
 _EXTRA = "dropped"
 
 
+def any_stamped(messages: Sequence[BaseMessage]) -> bool:
+    return bool([message for message in messages if SESSION_KEY in message.additional_kwargs])
+
+
 def without_foreign(history: Sequence[BaseMessage], site: Site) -> Sequence[BaseMessage]:
     """A foreign reply takes its results along. A foreign result leaves its call unanswered."""
     session = site.configurable.get(SESSION_KEY) or site.configurable.get("thread_id")
-    if session is None or not [message for message in history if SESSION_KEY in message.additional_kwargs]:
+    if session is None or not any_stamped(history):
         return history
     kept, in_foreign_step = [], False
     for message in history:

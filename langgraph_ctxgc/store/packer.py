@@ -57,6 +57,12 @@ class Packer:
         """The caller vouches that the messages at the places `unedited` are as they were when last packed."""
         return self._pack_collection(messages, 0, unedited)
 
+    def pack_any(self, message: BaseMessage) -> Node:
+        try:
+            return self.pack(message)
+        except TypeError:
+            return self.pack(self.storable(message))
+
     def storable(self, message: BaseMessage) -> BaseMessage:
         """Without a checkpointer a message may carry objects that no serializer knows. They get a description."""
         try:

@@ -33,7 +33,7 @@ class Store:
 
     def shelve(self, shelf: Shelf, messages: Sequence[BaseMessage], *, flush: bool) -> None:
         """Add to the archive what no GCSaver does, or may not have done yet."""
-        nodes = keyed([self.packer.pack(self.packer.storable(message)) for message in messages])
+        nodes = keyed(list(map(self.packer.pack_any, messages)))
         with self.database.write(flush=flush) as tx:
             size = self.archive.add(tx, shelf, nodes)
             if flush:  # A transaction that changes nothing would not flush what earlier ones left pending.
