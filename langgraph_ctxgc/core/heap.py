@@ -115,7 +115,8 @@ class Heap:
         said, texts = text_of(first), [text_of(result) for result in results]
         kind = _kind(first)
         # Results that answer no call are left out: in an archive, the edit of an older result looks like one.
-        answers = texts if not unmatched else [texts[at] for at in sorted(set(range(len(texts))) - set(unmatched))]
+        stray = set(unmatched)
+        answers = [text for at, text in enumerate(texts) if at not in stray]
         parts = [kind, said, *(f"{call['id']} {call['name']}{as_json(call['args'])}" for call in calls), *answers]
         address = self._claim("s" if kind in ("step", "stray") else "u", parts)
         exchanges = tuple(

@@ -1,6 +1,5 @@
 """Fail closed: what makes the context doubtful, and the read-only check that lifts the doubt."""
 
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -11,8 +10,9 @@ from langgraph_ctxgc.guards.marks import ran, refused_by, was_approved
 from langgraph_ctxgc.guards.operations import Operation
 from langgraph_ctxgc.guards.turns import turn_start
 from langgraph_ctxgc.signals.failures import Diagnosis
+from langgraph_ctxgc.signals.patterns import AnyOf
 
-_NO_ANSWER = re.compile(
+_NO_ANSWER = AnyOf(
     r"time[d ]{0,2}out|deadline|connection ?(?:was )?(?:reset|closed|lost|abort|error|broken|dropped)|\b50[24]\b"
     r"|econnreset|econnaborted|epipe|broken ?pipe|hang up|hung up|disconnected|closed connection|unexpected eof"
     r"|(?:not|n't) (?:respond|answer)|no (?:response|answer|reply)|incomplete ?read"

@@ -69,7 +69,7 @@ class Past:
     def history(self) -> list[BaseMessage]:
         """All of it. A step that was run again or edited is there in each of its versions."""
         arrived = self._stream([hash_ for hash_, _ in self._store.archive.keys(self._shelf)])
-        return list(without_foreign([message for step in versions(arrived) for message in step], self._site))
+        return self._own(versions(arrived))
 
     def _spans(self) -> list[_Span]:
         rows = self._store.archive.labels(self._shelf)
@@ -92,14 +92,14 @@ class Past:
         for start in range(0, len(hashes), _BATCH):
             yield from self._store.archive.load(self._shelf, hashes[start : start + _BATCH])
 
-    def _messages(self, spans: Iterable[_Span]) -> list[BaseMessage]:
+    def _heap(self, spans: Iterable[_Span], digits: int) -> Heap:
         messages = self._stream([hash_ for span in spans for hash_ in span.hashes])
         # A result that stands alone would join whichever of the chosen steps came before it.
         steps = sorted(_steps(messages), key=lambda step: not isinstance(step[0], ToolMessage))
-        return list(without_foreign([message for step in steps for message in step], self._site))
+        return _heap_of(self._own(steps), digits)
 
-    def _heap(self, spans: Iterable[_Span], digits: int) -> Heap:
-        return _heap_of(self._messages(spans), digits)
+    def _own(self, steps: Iterable[list[BaseMessage]]) -> list[BaseMessage]:
+        return list(without_foreign([message for step in steps for message in step], self._site))
 
 
 def _steps(messages: Iterable[BaseMessage]) -> Iterator[list[BaseMessage]]:

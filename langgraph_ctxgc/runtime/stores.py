@@ -49,7 +49,11 @@ class Stores:
                 if store is not offered and offered not in self._followed:
                     self._followed.add(offered)
                     offered.database.on_thread_deleted.append(partial(self._follow_deletion, store))
-            return self._announced(store)
+            if store not in self._known:
+                self._known.add(store)
+                for listener in self.on_first_use:
+                    listener(store)
+            return store
 
     def own(self) -> Store:
         """For a graph with a checkpointer of another kind, whose threads are not those of any GCSaver."""
@@ -77,13 +81,6 @@ class Stores:
                 "Name one with ContextGC(store=...), or give each graph a ContextGC of its own."
             )
         return latest
-
-    def _announced(self, store: Store) -> Store:
-        if store not in self._known:
-            self._known.add(store)
-            for listener in self.on_first_use:
-                listener(store)
-        return store
 
     def _follow_deletion(self, store: Store, thread_id: str) -> None:
         if not self._closed:

@@ -113,7 +113,11 @@ def classify(tool: str, args: Mapping[str, Any]) -> Action:
     key = fingerprint(tool, shown)
     on_file = kind in ("read", "write", "edit") and bool(paths)
     changed = paths if kind in ("write", "edit") else ()
-    subject = fingerprint(tool, [kind == "read", paths[0], place] if on_file else _significant(args, ignored | _TIMING))
+    if on_file:
+        subject = fingerprint(tool, [kind == "read", paths[0], place])
+    else:
+        aim = _significant(args, ignored | _TIMING)
+        subject = key if aim.keys() == shown.keys() else fingerprint(tool, aim)
     quotes = looks or bool(words & _RELAY) if kind == "other" else kind != "run"
     summary = _summary(shown, paths if on_file else ())
     return Action(kind, paths, changed, summary, key, subject, quotes, only_looks=looks, verbs=words)

@@ -65,8 +65,8 @@ class PostgresDatabase(Database):
 
     def _explain(self, error: Exception) -> StoreError:
         unreachable = isinstance(error, psycopg.OperationalError)
-        cure = " Check the URL, and that the server is running and has disk space, then try again." * unreachable
-        return StoreError(f"{self} failed: {str(error).strip()}.{cure}")
+        cure = " Check the URL, and that the server is running and has disk space, then try again."
+        return StoreError(f"{self} failed: {str(error).strip()}.{cure if unreachable else ''}")
 
     def _definition(self, statement: str) -> str:
         return re.sub(rf"\b({'|'.join(_TYPES)})\b", lambda found: _TYPES[found[0]], statement)

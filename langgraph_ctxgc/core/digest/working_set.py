@@ -27,14 +27,9 @@ def goal_lines(objects: Sequence[HeapObject], hidden: set[str]) -> list[str]:
         f"Goal: the user's request {said[0].address}, as their later messages amend or replace it. "
         f"The latest is {latest.address}, {quote(latest.text, 100)}"
     ]
-    if (
-        len(latest.text) <= _SHORT_ANSWER
-        and before.kind == "step"
-        and before.address in hidden
-        and not before.exchanges
-    ):
-        ending = before.text.strip()[-_QUESTION_END:]
-        lines += [f"It follows your reply {before.address}, which ended {quote(ending, _QUESTION_END)}"] * bool(ending)
+    follows_hidden_reply = before.kind == "step" and not before.exchanges and before.address in hidden
+    if len(latest.text) <= _SHORT_ANSWER and follows_hidden_reply and (ending := before.text.strip()[-_QUESTION_END:]):
+        lines.append(f"It follows your reply {before.address}, which ended {quote(ending, _QUESTION_END)}")
     return lines
 
 

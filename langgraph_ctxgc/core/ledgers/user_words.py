@@ -68,19 +68,16 @@ def _pieces(number: int, text: str) -> Iterator[_Piece]:
         # Someone typed all of this. A bare "yes" or "go on" means little without its question.
         yield _Piece(number, 0, text, 5 if _CUE.search(text) else 4 if len(text.encode()) > 15 else 1)
         return
-    found = list(_sentences(text))
-    sentences = [sentence for sentence, _ in found]
-    shapes = [_shape(sentence) for sentence in sentences]
-    repeats = dict.fromkeys(shapes, 0)
-    for shape in shapes:
-        repeats[shape] += 1
-    for place, sentence in enumerate(sentences):
+    sentences = list(_sentences(text))
+    shapes = [_shape(sentence) for sentence, _ in sentences]
+    repeats = Counter(shapes)
+    for place, (sentence, fenced) in enumerate(sentences):
         at_edge = place < 2 or place >= len(sentences) - 2
         prose = len(_MACHINE_TEXT.findall(sentence)) <= len(sentence) * 0.15 and len(sentence.encode()) > 15
-        cued = bool(_CUE.search(sentence))
-        pasted = found[place][1] or repeats[shapes[place]] > 3
         prose = prose or bool(_LISTED.match(sentence))
-        if (cued and repeats[shapes[place]] <= 20) if pasted else (prose or cued or at_edge or len(text) <= _TYPED):
+        cued, alike = bool(_CUE.search(sentence)), repeats[shapes[place]]
+        pasted = fenced or alike > 3
+        if (cued and alike <= 20) if pasted else (prose or cued or at_edge or len(text) <= _TYPED):
             yield _Piece(number, place, sentence, 2.5 * prose + 2 * cued + at_edge - 2 * pasted)
 
 
