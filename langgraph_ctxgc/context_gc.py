@@ -28,7 +28,6 @@ from langgraph_ctxgc.features.commit_request import CommitRequests
 from langgraph_ctxgc.features.eviction import Archiving
 from langgraph_ctxgc.features.facts.access import FactEngines
 from langgraph_ctxgc.features.facts.lessons import Lessons
-from langgraph_ctxgc.features.facts.meanings import Meanings
 from langgraph_ctxgc.features.facts.memories import GraphMemories
 from langgraph_ctxgc.features.facts.retrieval import Retrieval
 from langgraph_ctxgc.features.facts.settings import Memory
@@ -139,7 +138,6 @@ class ContextGC:
         )
         alerts, stores = Alerts(), Stores(store)
         self._facts = FactEngines(memory, embeddings, clock, has_helper=model is not None, has_store=stores.chosen)
-        meanings = Meanings(embeddings, lambda: self._facts.asked)
         helper_bills = HelperBills()
         # Notes reach the prompt in this order, and the last are the first to be left out.
         features = [
@@ -149,14 +147,14 @@ class ContextGC:
             Sessions(alerts),
             Overhead(alerts),
             CommitRequests(alerts),
-            Recall(options, meanings),
+            Recall(options),
             Archiving(collection.keep_in_state, can_remove, alerts),
             Rollback(),
             Restore(),
             Lessons(self._facts),
             Retrieval(self._facts),
             GraphMemories(self._facts.memory.store_namespace, alerts),
-            Returns(meanings, enabled=collection.retrieve),
+            Returns(enabled=collection.retrieve),
             Compact(options),
             *([Handoff(clock, alerts)] if handoff else []),
             *helper_features(model, self._facts, helper_bills, summarises=not handoff),

@@ -1,6 +1,6 @@
 """Answer a recall: by address or by search, one page at a time."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice
 
@@ -35,7 +35,6 @@ class Wanted:
     """Of the addresses that a search gives, where no history shows their length."""
     tokens: int = 1_900
     """The most that a search returns."""
-    nearest: Callable[[str], Mapping[str, Mapping[str, float]]] = lambda text: {}
 
 
 def recall_text(heap: Heap, state: State, wanted: Wanted, archived: ArchivedHistory | None = None) -> str:
@@ -55,7 +54,7 @@ def _recall(heap: Heap, state: State, wanted: Wanted, archived: ArchivedHistory 
     address, query = wanted.address.strip(), wanted.query.strip()
     if not address and not query:
         raise InputError("Give an address, such as s482913.1, or a query to search for.")
-    finder = Finder(heap, state, archived, wanted.nearest, wanted.digits)
+    finder = Finder(heap, state, archived, wanted.digits)
     if not address:
         return (
             _listed(_meant(finder.find(query), query), query, finder, wanted.tokens) or f"Nothing holds {quote(query)}."

@@ -1,7 +1,7 @@
 """The archive of one conversation as addressed objects, for what is no longer in its history."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
@@ -59,10 +59,10 @@ class ArchivedHistory:
             return self.whole(digits)
         return heap
 
-    def matching(self, query: str, digits: int, also: Collection[str] = ()) -> Heap:
-        """A heap with the objects that match, and those at the long addresses `also`."""
+    def matching(self, query: str, digits: int) -> Heap:
+        """A heap with the objects that match."""
         hashes = set(self._store.archive.matches(self._archive_key, query, _MOST_MATCHES))
-        spans = {span.label: span for span in self._spans() if span.label in also or not hashes.isdisjoint(span.hashes)}
+        spans = {span.label: span for span in self._spans() if not hashes.isdisjoint(span.hashes)}
         return self._heap(spans.values(), digits)
 
     def moved_out(self, trail: str) -> list[str] | None:

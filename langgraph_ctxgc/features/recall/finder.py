@@ -1,10 +1,9 @@
-"""Everything that one search draws on: the history, the steps that were moved out of it, and the embedder."""
+"""Everything that one search draws on: the history, and the steps that were moved out of it."""
 
 import posixpath
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Protocol
 
 from langgraph_ctxgc.core.heap import LONG_ADDRESS, Heap
 from langgraph_ctxgc.core.objects import HeapObject, owner_of
@@ -14,25 +13,9 @@ from langgraph_ctxgc.errors import StoreError
 from langgraph_ctxgc.features.recall.archive import ArchivedHistory
 from langgraph_ctxgc.features.recall.passages import Passage, Piece, pieces_of
 from langgraph_ctxgc.features.recall.search import HistoryIndex, Hit, index_of
-from langgraph_ctxgc.pipeline.call import CallOrigin
 from langgraph_ctxgc.text.terms import query_terms, same_file
 
 _MOST_LITERAL, _MOSTLY = 20, 0.5
-
-
-class Meanings(Protocol):
-    """Vectors of folded statements. Neither method waits for the embedder to load or to catch up."""
-
-    def learn(
-        self, origin: CallOrigin, objects: Iterable[HeapObject], statements: Callable[[HeapObject], list[str]]
-    ) -> None: ...
-
-    def nearest(self, origin: CallOrigin, text: str) -> Mapping[str, Mapping[str, float]]:
-        """Cosines, by the address of an object and then by statement."""
-
-    def forget(self, thread_id: str) -> None: ...
-
-    def close(self) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -40,27 +23,22 @@ class Finder:
     heap: Heap
     state: State
     archived: ArchivedHistory | None = None
-    nearest: Callable[[str], Mapping[str, Mapping[str, float]]] = lambda text: {}
     digits: int = LONG_ADDRESS
     """Of the addresses that a search gives, where no history shows their length."""
 
     def find(self, text: str, allowed: Callable[[Piece], bool] = lambda piece: True, least: float = 0) -> list[Hit]:
         """Texts that hold less than the share `least` of the query are passed over."""
-        index, cosines = index_of(self.heap), self.nearest(text)
-        close = [item for address in cosines if (item := self.heap.get(address))]
-        also = [piece for item in {*self.heap.objects[-1:], *close} for piece in pieces_of(item)]
-        also.sort(key=lambda piece: piece.item.index)
+        index = index_of(self.heap)
+        also = [piece for item in self.heap.objects[-1:] for piece in pieces_of(item)]
         if len(text.split()) == 1 and not index.query(text).rarity.keys() >= set(query_terms(text) or [""]):
             also += index.holding(text.strip(), _MOST_LITERAL)
-        if gone := self._moved_out(text, cosines.keys()):
+        if gone := self._moved_out(text):
             # One index for both, so that a word is as rare in one as in the other.
-            found = index.search(text, allowed, also=filter(allowed, also), cosines=cosines, least=least)
-            also = [*{hit.passage.piece: None for hit in found}]
+            found = index.search(text, allowed, also=filter(allowed, also), least=least)
             index = HistoryIndex()
-            index.add(objects := [*gone, *{piece.item: None for piece in also}])
-            also = [piece for item in objects if item.address in cosines for piece in pieces_of(item)]
-            also += [p for item in gone if item.address not in cosines for p in pieces_of(item)][:_MOST_LITERAL]
-        return index.search(text, allowed, also=filter(allowed, also), cosines=cosines, least=least)
+            index.add([*gone, *{hit.passage.piece.item: None for hit in found}])
+            also = [piece for item in gone for piece in pieces_of(item)][:_MOST_LITERAL]
+        return index.search(text, allowed, also=filter(allowed, also), least=least)
 
     def is_whole_in_view(self, piece: Piece) -> bool:
         return piece.item.address in self._whole
@@ -104,14 +82,14 @@ class Finder:
         places = self._branch or {}
         return [later for later in self._naming[file] if places.get(later.address, 0) > places.get(item.address, 0)]
 
-    def _moved_out(self, text: str, also: Collection[str] = ()) -> list[HeapObject]:
+    def _moved_out(self, text: str) -> list[HeapObject]:
         """With no history to tell the branch, the whole archive counts."""
         if self.archived is None or (self.heap.objects and not self.state.evicted.steps):
             return []
         if not self.heap.objects:
             return self.archived.matching(text, self.digits).objects
         branch, digits = self._branch, len(self.heap.objects[0].address) - 1
-        found = self.archived.matching(text, digits, also).objects
+        found = self.archived.matching(text, digits).objects
         return [
             item for item in found if not self.heap.get(item.address) and (branch is None or item.address in branch)
         ]

@@ -11,7 +11,7 @@ from langgraph_ctxgc.core.state import Note
 from langgraph_ctxgc.core.view import View
 from langgraph_ctxgc.errors import StoreError
 from langgraph_ctxgc.features.recall.archive import ArchivedHistory
-from langgraph_ctxgc.features.recall.finder import Finder, Meanings
+from langgraph_ctxgc.features.recall.finder import Finder
 from langgraph_ctxgc.features.recall.passages import Passage, Piece
 from langgraph_ctxgc.features.recall.search import Hit, distinct, index_of
 from langgraph_ctxgc.features.recall.times import time_of
@@ -42,8 +42,8 @@ class Returns(Feature):
 
     retrieves = True
 
-    def __init__(self, meanings: Meanings, *, enabled: bool) -> None:
-        self._meanings, self._enabled = meanings, enabled
+    def __init__(self, *, enabled: bool) -> None:
+        self._enabled = enabled
 
     def notes(self, context: CallContext, view: View) -> list[Note]:
         newest, state = view.heap.objects[-1], view.state
@@ -56,10 +56,7 @@ class Returns(Feature):
             return _notes(hits, _FOR_A_STEP, finder, view, urgent=False)
         said = takewhile(lambda item: item.kind == "user", reversed(view.heap.objects[-3:]))
         cue = "\n".join(_ends(item.text) for item in said)
-        origin = context.call.origin
-        finder = replace(
-            finder, archived=ArchivedHistory.at(origin), nearest=lambda t: self._meanings.nearest(origin, t)
-        )
+        finder = replace(finder, archived=ArchivedHistory.at(context.call.origin))
         asks, hits = bool(_ASKS.search(cue)) and len(cue) <= _SHORT_MESSAGE, []
         with suppress(StoreError):
             hits = finder.find(cue, lambda piece: not finder.is_whole_in_view(piece), 0 if asks else _FOR_A_REQUEST[1])

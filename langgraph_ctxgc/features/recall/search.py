@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from itertools import islice
 from weakref import WeakKeyDictionary
@@ -28,7 +28,6 @@ _LONGEST_REMARK = 400
 _FAILING = frozenset({"fail", "failur", "error"})  # as stemmed
 _USUAL_TERMS, _EVERY_WORD = 35, 0.5
 _SAME_WORDS, _MOST_ALIKE = 0.9, 4
-_BY_MEANING, _UNRELATED = 1.2, 0.3
 
 
 @dataclass(frozen=True)
@@ -72,11 +71,10 @@ class HistoryIndex:
         allowed: Callable[[Piece], bool] = lambda piece: True,
         *,
         also: Iterable[Piece] = (),
-        cosines: Mapping[str, Mapping[str, float]] | None = None,
         most_pieces: int = _MOST_PIECES,
         least: float = 0,
     ) -> list[Hit]:
-        """The best first. `also` are ranked whatever the index says; `cosines` are by address, then by passage."""
+        """The best first. `also` are ranked whatever the index says."""
         query, found, size = self.query(text), [], 0
         numbers = self._words.candidates(query, most_pieces + _LIKELY_IN_SIGHT, least)
         for piece in islice(
@@ -88,7 +86,7 @@ class HistoryIndex:
         known = {(piece.source.address, piece.start) for piece in found}
         found += [piece for piece in also if (piece.source.address, piece.start) not in known]
         phrase = text.strip().casefold()
-        hits = [hit for piece in found for hit in self._hits(piece, query, phrase, cosines or {})]
+        hits = [hit for piece in found for hit in self._hits(piece, query, phrase)]
         return _varied(hits)
 
     def holding(self, phrase: str, most: int) -> list[Piece]:
@@ -102,13 +100,11 @@ class HistoryIndex:
             return [entry]
         return self._pieces.get(entry) or self._pieces.setdefault(entry, list(pieces_of(entry)))
 
-    def _hits(
-        self, piece: Piece, query: Query, phrase: str, cosines: Mapping[str, Mapping[str, float]]
-    ) -> Iterable[Hit]:
+    def _hits(self, piece: Piece, query: Query, phrase: str) -> Iterable[Hit]:
         if (passages := self._passages.get(piece)) is None:
             passages = self._passages[piece] = [(passage, _terms(passage)) for passage in piece.passages()]
-        near, holds_phrase = cosines.get(piece.item.address, {}), phrase in piece.text.casefold()
-        if not (near or holds_phrase) and all(own.isdisjoint(query.rarity) for _, own in passages):
+        holds_phrase = phrase in piece.text.casefold()
+        if not holds_phrase and all(own.isdisjoint(query.rarity) for _, own in passages):
             return
         labelled = _around(piece, query)
         whole = sum(query.rarity.values()) or 1
@@ -116,12 +112,11 @@ class HistoryIndex:
         for passage, own in passages:
             shared = query.rarity.keys() & own
             literal = holds_phrase and phrase in passage.text.casefold()
-            meaning = max((near.get(statement.text, 0) for statement in passage.statements), default=0) if near else 0
-            if shared or literal or meaning:
+            if shared or literal:
                 by_words = bm25(query, labelled | dict.fromkeys(shared, 1), max(len(own) / _USUAL_TERMS, 0.7)) / whole
                 # A word that is everywhere, such as a record's key, still tells which part of the record is meant.
                 by_words += _EVERY_WORD * len(shared) / (len(query.rarity) or 1)
-                score = by_words * _BY_ROLE.get(piece.source.role, 1) + _BY_MEANING * max(meaning - _UNRELATED, 0)
+                score = by_words * _BY_ROLE.get(piece.source.role, 1)
                 exact = exactness(query, f"{label}\n{passage.text}") + literal * 100
                 yield Hit(passage, exact, score, math.fsum(map(query.rarity.__getitem__, shared)) / whole, shared)
 

@@ -3,26 +3,21 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage
 
 from langgraph_ctxgc.core.heap import Heap
 from langgraph_ctxgc.core.media import describe_media
-from langgraph_ctxgc.core.objects import RECALL_TOOL, HeapObject
-from langgraph_ctxgc.core.plan import Plan
+from langgraph_ctxgc.core.objects import RECALL_TOOL
 from langgraph_ctxgc.core.room import room_for_shares
-from langgraph_ctxgc.core.sources import sources_of
-from langgraph_ctxgc.core.view import View
 from langgraph_ctxgc.errors import InputError
 from langgraph_ctxgc.features.recall.answers import FAILURES, Wanted, recall_text
 from langgraph_ctxgc.features.recall.archive import ArchivedHistory
-from langgraph_ctxgc.features.recall.finder import Meanings
 from langgraph_ctxgc.features.recall.pages import paged
 from langgraph_ctxgc.features.recall.times import mark_time
 from langgraph_ctxgc.pipeline.context import CallContext
-from langgraph_ctxgc.pipeline.feature import Demands, Feature, Report
+from langgraph_ctxgc.pipeline.feature import Demands, Feature
 from langgraph_ctxgc.pipeline.options import DEFAULT_BUDGET, Options
 from langgraph_ctxgc.pipeline.tools import STRING, ToolAnswer, ToolRun, ToolSpec
 from langgraph_ctxgc.providers.blocks import MARKER_KEYS, media_of, media_tokens, takes_text
@@ -37,32 +32,11 @@ _FOR_THE_STEP, _LEAST_FOUND = 200, 600
 
 
 class Recall(Feature):
-    def __init__(self, options: Options, meanings: Meanings) -> None:
-        self._options, self._meanings = options, meanings
+    def __init__(self, options: Options) -> None:
+        self._options = options
 
     def before_call(self, context: CallContext) -> Demands:
         return Demands(mark_time(context))
-
-    def evictions(self, context: CallContext, view: View) -> Sequence[HeapObject]:
-        """None, but this is the last sight of what another feature moves out of the state."""
-        self._embed_folded(context, view)
-        return ()
-
-    def settled(self, context: CallContext, view: View, plan: Plan | None) -> Report:
-        """Each turn makes up for a restart, or for an embedder that was down."""
-        if not plan and view.state.commit and view.heap.objects[-1].kind == "user":
-            self._embed_folded(context, view)
-        return Report()
-
-    def _embed_folded(self, context: CallContext, view: View) -> None:
-        shown = set(view.shown)
-        self._meanings.learn(context.call.origin, (item for item in view.heap.objects if item not in shown), _prose)
-
-    def forget(self, thread_id: str) -> None:
-        self._meanings.forget(thread_id)
-
-    def close(self) -> None:
-        self._meanings.close()
 
     def tools(self) -> list[ToolSpec]:
         properties = {"address": STRING, "lines": STRING, "page": {"type": "integer"}, "query": STRING}
@@ -83,9 +57,7 @@ class Recall(Feature):
                 - 20,
                 50,
             )
-            wanted = Wanted(
-                str(address), str(lines), str(query), nearest=partial(self._meanings.nearest, thread.origin)
-            )
+            wanted = Wanted(str(address), str(lines), str(query))
             archived = ArchivedHistory.at(thread.origin)
             # A few more passages are not worth the commit that they would force.
             spare = budget - thread.state.sent.tokens - _FOR_THE_STEP
@@ -103,12 +75,6 @@ def _api_of(history: Sequence[BaseMessage]) -> str:
         if isinstance(reply, AIMessage) and (provider := provider_of_reply(reply)):
             return "responses" if reply.response_metadata.get("object") == "response" else provider.api
     return ""
-
-
-def _prose(item: HeapObject) -> list[str]:
-    """The embedder gets prose and records. Code is found by its names."""
-    statements = (statement for source in sources_of(item) for statement in source.statements)
-    return [statement.text for statement in statements if statement.shape != "block" and len(statement.text) > 30]
 
 
 def _messages_at(address: str, heap: Heap, archived: ArchivedHistory | None) -> Sequence[BaseMessage]:
