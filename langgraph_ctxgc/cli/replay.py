@@ -17,10 +17,10 @@ def register(commands: Commands) -> None:
     parser = commands.add_parser(
         "replay",
         help="try the collector on your own logs",
-        description="Run recorded conversations through the collector, beside no collection, a sliding window and "
-        "bulk masking. No model is called. The format is recognised: LangSmith, Langfuse or OpenTelemetry traces, "
-        "LangChain messages, LangGraph thread state or checkpoint database, OpenAI, Anthropic, Gemini, Claude Code, "
-        "SWE-agent, mini-swe-agent, OpenHands or ATIF.",
+        description="Run recorded conversations through the collector, beside the whole history, a summariser, "
+        "clearing old results, a sliding window and bulk masking. No model is called. The format is recognised: "
+        "LangSmith, Langfuse, MLflow or OpenTelemetry traces, LangChain messages, LangGraph thread state or checkpoint "
+        "database, OpenAI, Anthropic, Gemini, Claude Code, SWE-agent, mini-swe-agent, OpenHands or ATIF.",
     )
     parser.add_argument("paths", nargs="+", metavar="FILE", help="a log, plain or gzipped, a database or a folder")
     parser.add_argument(

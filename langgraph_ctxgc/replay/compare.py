@@ -80,7 +80,7 @@ def replay(
             runs.append(Run(conversation.name, conversation.format, each, scores, misses, guards, report, *traced))
     if not runs:
         raise InputError("There is no conversation to replay. Name a log file, a checkpoint database or a folder.")
-    return Replay(tuple(runs), provider.cache, price, dict(reader.skipped))
+    return Replay(tuple(runs), provider.cache, price, dict(reader.skipped), tuple(reader.caveats))
 
 
 @dataclass(frozen=True)

@@ -58,6 +58,8 @@ class Replay:
     price: float
     skipped: Mapping[str, int] = field(default_factory=dict)
     """What the logs held and the replay left out, each with its count."""
+    caveats: tuple[str, ...] = ()
+    """What the traces lack, and roles that had to be guessed. Each changes the figures."""
 
     @property
     def totals(self) -> dict[int, dict[str, Score]]:
@@ -91,6 +93,7 @@ class Replay:
             "cache": asdict(self.cache),
             "price": self.price,
             "skipped": dict(self.skipped),
+            "caveats": list(self.caveats),
             "totals": totals,
             "runs": runs,
         }
@@ -151,7 +154,7 @@ class Replay:
                 f"{usage.cached_tokens:,} of them cached. The figures below are replay's own count."
             )
         skipped = "; ".join(f"{what} ({count:,})" for what, count in sorted(self.skipped.items()))
-        return [*lines, f"Skipped: {skipped or 'nothing'}."]
+        return [*lines, f"Skipped: {skipped or 'nothing'}.", *(f"Caveat: {caveat}" for caveat in self.caveats)]
 
 
 def _plain(scores: Mapping[str, Score]) -> dict[str, dict[str, float]]:

@@ -26,13 +26,18 @@ from tests.support.trace_samples import (
     ASK,
     EXPORTS,
     FRAMEWORKS,
+    MLFLOW,
+    OBSERVATIONS,
     QUESTION,
     RESULT,
     RULES,
+    RUNS,
     SCHEMA,
+    SPANS,
     START,
     STOCK,
     generation,
+    otlp_span,
     say,
 )
 
@@ -244,9 +249,78 @@ def test_a_span_needs_no_name(save):
     assert calls(save([{key: value for key, value in first.items() if key != "name"}, second])) == [2]
 
 
-def test_an_export_without_prompts_is_refused_with_the_cure(save):
-    with pytest.raises(InputError, match=r"Langfuse export holds no model call .* with their inputs and outputs"):
-        read_log(save([generation(0, None, None)]))
+@pytest.mark.parametrize(
+    ("log", "cause"),
+    [
+        ([generation(0, None, None)], r"Langfuse export holds no model call with a prompt .* inputs and outputs"),
+        ([generation(0, [say("user", QUESTION)], None)], "no model call with a reply"),
+        ([generation(0, [say("user", QUESTION)], None, level="ERROR")], "only model calls that failed"),
+        ([otlp_span(0, {"acme.prompt": QUESTION, "acme.reply": ANSWER})], r"marked as a model call .* such as 'chat'"),
+        ([otlp_span(0, {key: str(value)[:40] for key, value in SPANS[0].items()})], "JSON is cut off"),
+        ([{"turns": [say("caller", QUESTION), say("desk", ANSWER)]}], r"turns\[0\]: the role 'caller' is unknown"),
+    ],
+)
+def test_what_cannot_be_replayed_is_refused_with_its_own_cause(save, log, cause):
+    with pytest.raises(InputError, match=cause):
+        read_log(save(log))
+
+
+@pytest.mark.parametrize("key", ["langsmith.metadata.thread_id", "langsmith.metadata.session_id", "session.id"])
+def test_spans_of_two_traces_join_by_their_thread(save, key):
+    spans = [otlp_span(n, each | {key: "7"}) | {"traceId": f"t{n}"} for n, each in enumerate(SPANS)]
+    assert calls(save(spans)) == [2]
+
+
+def test_mlflow_traces_join_by_their_session(save):
+    traces = [
+        {
+            "info": {"trace_id": f"tr-{n}", "trace_metadata": {"mlflow.trace.session": "7"}},
+            "data": {"spans": [span | {"attributes": span["attributes"] | {"mlflow.traceRequestId": f'"tr-{n}"'}}]},
+        }
+        for n, span in enumerate(MLFLOW)
+    ]
+    assert [run.name.split("#")[1] for run in replay(save(traces)).runs] == ["thread 7"]
+
+
+@pytest.mark.parametrize("name", EXPORTS)
+def test_a_whole_export_has_no_caveat(save, name):
+    assert replay(save(EXPORTS[name])).caveats == ()
+
+
+FILLER = [{"run_id": f"n{n}", "trace_id": "t1", "run_type": "chain"} for n in range(998)]
+AGAIN = ASK | {"tool_calls": [ASK["tool_calls"][0] | {"id": "c2"}]}
+
+
+@pytest.mark.parametrize(
+    ("log", "caveat"),
+    [
+        ([{"data": OBSERVATIONS, "meta": {"cursor": "abc"}}], "its last page points to another"),
+        ([{"data": OBSERVATIONS, "meta": {"page": 1, "totalPages": 3}}], "its last page points to another"),
+        ([{"runs": RUNS, "cursors": {"next": "abc"}}], "its last page points to another"),
+        ([*RUNS, *FILLER], "exactly 1,000 runs"),
+        ([each | {"metadata": {"tools": "[" * 200, "note": "x" * 200}} for each in OBSERVATIONS], "Metadata=tools."),
+        (OBSERVATIONS[1:], "no model call in the export: 1"),
+        ([OBSERVATIONS[0], OBSERVATIONS[1] | {"output": AGAIN}], "end at a tool call: 1"),
+        ([run | {"inputs": run["inputs"]["messages"]} for run in RUNS], "schemas are not in the export: 1"),
+        ([generation(0, [say("user", "Hi."), say("clerk", "Yes?"), say("user", QUESTION)], ANSWER)], "'clerk' is unk"),
+    ],
+)
+def test_what_an_export_lacks_is_said_ahead_of_the_figures(save, log, caveat):
+    result = replay(save(log))
+    [said] = result.to_dict()["caveats"]
+    assert caveat in said and said in str(result).partition("Budget")[0]
+
+
+def test_pages_that_end_without_a_cursor_are_whole(save, tmp_path):
+    save([{"data": OBSERVATIONS[:1], "meta": {"cursor": "abc"}}], "1.json")
+    save([{"data": OBSERVATIONS[1:], "meta": {}}], "2.json")
+    assert replay(tmp_path).caveats == ()
+
+
+def test_a_prompt_that_was_cut_off_is_not_taken_for_plain_text(save):
+    cut = SPANS[1] | {"gen_ai.input.messages": SPANS[1]["gen_ai.input.messages"][:90]}
+    result = replay(save([otlp_span(0, SPANS[0]), otlp_span(1, cut)]))
+    assert result.skipped == {"model calls whose JSON is cut off": 1}
 
 
 def test_a_trace_that_a_tool_returned_is_only_a_result(save):

@@ -147,6 +147,13 @@ def otlp_span(n, attributes):
     return {"traceId": "t1", "spanId": f"s{n}", "name": "chat", "startTimeUnixNano": start, "attributes": typed}
 
 
+def mlflow_span(n, inputs, outputs):
+    values = {"traceRequestId": "tr-1", "spanType": "CHAT_MODEL", "spanInputs": inputs}
+    values["spanOutputs"] = outputs | {"usage": USAGE}
+    return otlp_span(n, {}) | {"attributes": {f"mlflow.{key}": json.dumps(value) for key, value in values.items()}}
+
+
+MLFLOW = [mlflow_span(n, i, o) for n, (i, o, _) in CALLS]
 BRIEF = [each | {"input": None, "output": None} for each in OBSERVATIONS]
 EXPORTS = {
     "LangSmith: runs": RUNS,
@@ -157,6 +164,12 @@ EXPORTS = {
     "Langfuse: a download": [
         {"observations": OBSERVATIONS, "trace": {"id": "t1", "sessionId": "s", "observations": BRIEF}}
     ],
+    "Langfuse: flat attributes": [
+        generation(n, None, None, {f"attributes.{key}": value for key, value in each.items()})
+        for n, each in enumerate(SPANS)
+    ],
+    "MLflow: a trace": [{"info": {"trace_id": "tr-1"}, "data": {"spans": MLFLOW}}],
+    "MLflow: OTLP": [otlp_span(n, span["attributes"]) for n, span in enumerate(MLFLOW)],
     "OpenTelemetry: OTLP": [
         {"resourceSpans": [{"scopeSpans": [{"spans": [otlp_span(*s) for s in enumerate(SPANS)]}]}]}
     ],

@@ -11,6 +11,7 @@ from langgraph_ctxgc.errors import InputError
 from langgraph_ctxgc.replay.logs import chat, coding_agents, openhands
 from langgraph_ctxgc.replay.logs.content import text_of
 from langgraph_ctxgc.replay.logs.conversation import NO_RESULT, Conversation, ConversationBuilder
+from langgraph_ctxgc.replay.logs.traces.gaps import gaps_in, has_next_page, why_nothing_replays
 from langgraph_ctxgc.replay.logs.traces.services import service_of, spans_of
 from langgraph_ctxgc.replay.logs.traces.threads import Traces, is_replayable
 from langgraph_ctxgc.text.files import read_text
@@ -41,7 +42,7 @@ _FORMATS = (
 _SAMPLE = 1_000
 # Where an object holds several candidates, these are the conversation and the others are copies or settings.
 _USUAL_FIELDS = ("messages", "history", "steps", "events", "traj", "values", "outputs")
-_CHILD_SPANS = ("observations", "child_runs", "children", "runs")
+_CHILD_SPANS = ("observations", "child_runs", "children", "runs", "data")
 _IDENTITY = ("thread_id", "conversation_id", "session_id", "instance_id", "task_id", "trial")
 
 
@@ -58,7 +59,10 @@ class LogReader:
 
     def __init__(self) -> None:
         self.skipped: Counter[str] = Counter()
+        self.caveats: list[str] = []
+        """What makes the figures doubtful, once `traced` has run."""
         self._traces = Traces(self.skipped)
+        self._pages: list[bool] = []
 
     def read(self, *paths: str | os.PathLike[str]) -> list[Conversation]:
         """The conversations in one log, which may be spread over files. Those of traces wait for `traced`."""
@@ -80,24 +84,30 @@ class LogReader:
 
     def traced(self) -> list[Conversation]:
         """The conversations in all the traces that were read."""
-        return self._traces.conversations()
+        conversations = self._traces.conversations()
+        self.caveats = list(gaps_in(self._traces.spans, conversations, self._pages))
+        return conversations
 
     def _conversations(self, records: list[JsonNode], name: str) -> list[Conversation]:
         spans = list(spans_of(_span_records(records)))
+        pages = [more for more in map(has_next_page, records) if more is not None]
+        if spans or pages == [False]:  # The last page may be empty.
+            self._pages += pages
         if any(map(is_replayable, spans)):
             self._traces.add(spans)
             return []
         found = self._distinct(list(self._in_list(records, None, name, ())))
         if spans and not found:
             self._traces.add(spans)  # They may be the parents of model calls in other files.
-            raise InputError(
-                f"{name}: this {spans[0].service} export holds no model call with its prompt and its reply. "
-                "Export all the runs or spans of each trace, with their inputs and outputs."
+            raise InputError(f"{name}: this {spans[0].service} export {why_nothing_replays(spans)}.")
+        if not found and (stranger := next(_with_unknown_role(records), None)):
+            raise stranger.error(
+                f"the role {stranger.get('role').value!r:.60} is unknown. Rename it to system, user, assistant or tool"
             )
         if not found:
             formats = ", ".join(format.name for format in _FORMATS)
             cause = "no conversation with a model's reply was found" if records else "it is empty"
-            raise InputError(f"{name}: {cause}. These are read: LangSmith, Langfuse, LangGraph, {formats}.")
+            raise InputError(f"{name}: {cause}. These are read: LangSmith, Langfuse, MLflow, LangGraph, {formats}.")
         if len(found) == 1:
             return found
         return [replace(conversation, name=f"{name}#{number}") for number, conversation in enumerate(found, 1)]
@@ -170,6 +180,16 @@ def _span_records(records: list[JsonNode]) -> Iterator[JsonNode]:
             inner = record.items() if isinstance(record.value, list) else list(record.fields().values())
         if nested := [node for node in inner if isinstance(node.value, dict | list)]:
             yield from _span_records(nested)
+
+
+def _with_unknown_role(records: list[JsonNode]) -> Iterator[JsonNode]:
+    for record in records:
+        if isinstance(record.get("role").value, str) and "content" in record:
+            yield from [] if chat.role_of(record) else [record]
+        else:
+            yield from _with_unknown_role(
+                record.items() if isinstance(record.value, list) else [*record.fields().values()]
+            )
 
 
 def _refuse_overlaps(found: list[_Found]) -> None:

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -12,9 +13,10 @@ from tqdm import tqdm
 
 from langgraph_ctxgc.context_gc import ContextGC
 from langgraph_ctxgc.core.heap import Heap
-from langgraph_ctxgc.errors import BudgetError, ContextGCError, InputError, SettingsError
+from langgraph_ctxgc.errors import BudgetError, ContextGCError, ContextGCWarning, InputError, SettingsError
 from langgraph_ctxgc.providers.catalog import Cache, Provider, input_window
 from langgraph_ctxgc.replay.compare import provider_for, require_price
+from langgraph_ctxgc.replay.logs.read import LogReader
 from langgraph_ctxgc.replay.policies import COLLECTOR, NoCollection, Policy, SlidingWindow
 from langgraph_ctxgc.replay.quiz.asking import Asker, Rehearsal, UnusableReply, chat_model
 from langgraph_ctxgc.replay.quiz.journal import Journal
@@ -224,6 +226,9 @@ def _long_enough(sources: Sequence[Source], budget: int) -> tuple[dict[str, Reco
 
 def _named(sources: Sequence[Source]) -> Iterator[tuple[str, Recording]]:
     seen: Counter[str] = Counter()
-    for conversation in conversations_of(sources, progress=False):
+    reader = LogReader()
+    for conversation in conversations_of(sources, progress=False, reader=reader):
         seen[name := conversation.name] += 1
         yield name if seen[name] == 1 else f"{name} ({seen[name]})", Recording.of(conversation)
+    for caveat in reader.caveats:
+        warnings.warn(caveat, ContextGCWarning, stacklevel=2)

@@ -1,5 +1,6 @@
 """What a traced model call sent and got back. Each framework wraps the same things in its own way."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -16,6 +17,7 @@ _SYSTEM = ("system", "instructions", "system_instruction", "systemInstruction", 
 _PROSE = ("prompt", "prompts", "contents", "input", "args", "generations", "choices", "text", "completion", "output")
 _ITEMS = {kind for kind in CALL_BLOCKS | RESULT_BLOCKS if kind.startswith(("function", "custom"))}
 _REPEATED = ("message", "message_content", "tool_call", "tool")
+_OPENS_JSON_MESSAGES = re.compile(r'[\s\[]*\{\s*"(messages|contents|generations|choices|role|parts|lc)"')
 _INPUT_TOKENS = ("gen_ai.usage.input_tokens", "gen_ai.usage.prompt_tokens", "llm.token_count.prompt")
 _CACHED_TOKENS = ("gen_ai.usage.cache_read.input_tokens", "llm.token_count.prompt_details.cache_read")
 
@@ -46,6 +48,10 @@ class Exchange:
     response_id: str
     previous_response_id: str
     """Where the provider holds the history, the prompt is only what followed this response."""
+    guessed_roles: frozenset[tuple[str, str]]
+    """Each role that is unknown, with the one that it was read as."""
+    cut_off: bool
+    """Its prompt or its reply is JSON that breaks off, and so was not read."""
 
 
 def exchange_of(found: Payloads) -> Exchange:
@@ -56,7 +62,12 @@ def exchange_of(found: Payloads) -> Exchange:
         attributes.get("gen_ai.input.messages", "ai.prompt.messages", "gen_ai.prompt"),
         *(_nested(attributes, prefix) for prefix in ("gen_ai.prompt", "llm.input_messages")),
     ]
-    prompt, listed = _prompt_of(inputs)
+    outputs = [response, *_outputs_in(attributes)]
+    cut_off = any(map(_breaks_off, [*inputs, *outputs]))
+    inputs, outputs = ([node for node in nodes if not _breaks_off(node)] for nodes in (inputs, outputs))
+    guessed: set[tuple[str, str]] = set()
+    prompt, listed = _prompt_of(inputs, guessed)
+    reply = _reply_of(outputs, guessed)
     plain = "" if prompt else next(filter(None, map(_prose_of, inputs)), "")
     if plain.strip():
         prompt = [ChatMessage("user", plain)]
@@ -77,17 +88,24 @@ def exchange_of(found: Payloads) -> Exchange:
     counts["prompt_token_details"] = {"cache_read": attributes.get(*_CACHED_TOKENS).value}
     return Exchange(
         prompt=tuple(prompt),
-        reply=_reply_of([response, *_outputs_in(attributes)]),
+        reply=reply,
         plain=bool(plain),
         schemas=_schemas_of(tools),
         usage=_usage_of([*found.usages, replace(attributes, value=counts), response.get("usage", "usage_metadata")]),
         response_id=first_text([response.get("id")]),
         previous_response_id=first_text(each.get("previous_response_id") for each in (*settings, found.parameters)),
+        guessed_roles=frozenset(guessed),
+        cut_off=cut_off,
     )
 
 
 def first_text(nodes: Iterable[JsonNode]) -> str:
     return next((node.text() for node in nodes if isinstance(node.value, str | int) and node.value != ""), "")
+
+
+def _breaks_off(node: JsonNode) -> bool:
+    text = node.decoded().value
+    return isinstance(text, str) and bool(_OPENS_JSON_MESSAGES.match(text))
 
 
 def _outputs_in(attributes: JsonNode) -> Iterator[JsonNode]:
@@ -98,16 +116,18 @@ def _outputs_in(attributes: JsonNode) -> Iterator[JsonNode]:
         yield replace(attributes, value={"role": "assistant", "content": text, "tool_calls": calls})
 
 
-def _prompt_of(candidates: Sequence[JsonNode]) -> tuple[list[ChatMessage], list[JsonNode]]:
+def _prompt_of(
+    candidates: Sequence[JsonNode], guessed: set[tuple[str, str]]
+) -> tuple[list[ChatMessage], list[JsonNode]]:
     """The messages of the first candidate that has any, and the tool schemas that Langfuse lists among them."""
     records = next(filter(None, (_records(node, _AROUND_PROMPT) for node in candidates)), [])
     schemas = [record.get("content") for record in records if _is_schema(record)]
-    return _messages([record for record in records if not _is_schema(record)]), schemas
+    return _messages([record for record in records if not _is_schema(record)], guessed), schemas
 
 
-def _reply_of(candidates: Sequence[JsonNode]) -> ChatMessage | None:
+def _reply_of(candidates: Sequence[JsonNode], guessed: set[tuple[str, str]]) -> ChatMessage | None:
     for node in candidates:
-        messages = _messages(_records(node, _AROUND_REPLY))
+        messages = _messages(_records(node, _AROUND_REPLY), guessed)
         if messages and messages[-1].role == "assistant":  # Some outputs repeat the prompt before the reply.
             return messages[-1] if messages[-1].text.strip() or messages[-1].calls else None
     return next(filter(None, map(_reply_without_role, candidates)), None)
@@ -204,9 +224,9 @@ def _is_schema(record: JsonNode) -> bool:
     )
 
 
-def _messages(records: list[JsonNode]) -> list[ChatMessage]:
+def _messages(records: list[JsonNode], guessed: set[tuple[str, str]]) -> list[ChatMessage]:
     messages: list[ChatMessage] = []
-    for message in chat.messages_in(list(_with_known_roles(records))):
+    for message in chat.messages_in(list(_with_known_roles(records, guessed))):
         if message.role == "assistant" and messages and messages[-1].calls:  # one reply, logged call by call
             first = messages.pop()
             text = "\n".join(filter(None, (first.text, message.text)))
@@ -216,7 +236,7 @@ def _messages(records: list[JsonNode]) -> list[ChatMessage]:
     return messages
 
 
-def _with_known_roles(records: list[JsonNode]) -> Iterator[JsonNode]:
+def _with_known_roles(records: list[JsonNode], guessed: set[tuple[str, str]]) -> Iterator[JsonNode]:
     """Langfuse's JavaScript client puts a message's name where its role belongs: that of the tool, or the agent."""
     called: set[str] = set()
     for record in records:
@@ -224,6 +244,8 @@ def _with_known_roles(records: list[JsonNode]) -> Iterator[JsonNode]:
             has_calls = record.get("tool_calls").value or record.get("additional_kwargs").get("tool_calls").value
             is_result = name in called or "tool_call_id" in record
             role = "tool" if is_result else "assistant" if has_calls or len(records) == 1 else "user"
+            if not (is_result or has_calls):
+                guessed.add((name, role))
             record = replace(record, value=record.value | {"role": role})
         if chat.role_of(record) == "assistant":
             called = {call.name for message in chat.parse_message(record, None) for call in message.calls}

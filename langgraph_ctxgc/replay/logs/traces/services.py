@@ -1,17 +1,23 @@
-"""The spans in an export of LangSmith, Langfuse or OpenTelemetry, in one shape."""
+"""The spans in an export of LangSmith, Langfuse, MLflow or OpenTelemetry, in one shape."""
 
+import json
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
 from langgraph_ctxgc.replay.logs.traces.payloads import Exchange, Payloads, exchange_of, first_text
-from langgraph_ctxgc.text.json_records import JsonNode
+from langgraph_ctxgc.text.json_records import JsonNode, too_deep
 
 _THREAD = ("thread_id", "session_id", "conversation_id", "gen_ai.conversation.id", "session.id", "langfuse.session.id")
 _OBSERVATIONS = {"generation", "span", "event", "agent", "tool", "chain", "retriever", "evaluator", "embedding"}
+_METADATA_PREFIXES = re.compile(r"^(langfuse\.observation|langsmith)\.metadata\.")
+# Langfuse's API returns this much of a metadata value, unless it is asked for more.
+_LANGFUSE_VALUE = 200
+_READ_METADATA = re.compile(r"tools|langgraph_checkpoint_ns|attributes(\.(gen_ai|llm|ai|model_request_parameters).*)?")
 _KINDS = {
-    **dict.fromkeys(("llm", "generation", "chat", "text_completion", "generate_content"), "model"),
+    **dict.fromkeys(("llm", "generation", "chat", "chat_model", "text_completion", "generate_content"), "model"),
     **dict.fromkeys(("tool", "execute_tool"), "tool"),
     **dict.fromkeys(("agent", "invoke_agent"), "agent"),
 }
@@ -33,6 +39,8 @@ class Span:
     """LangGraph's path to the node that ran."""
     failed: bool = False
     exchange: Exchange | None = None
+    cut_metadata: tuple[str, ...] = ()
+    """The keys whose values the service cut short."""
 
 
 class _Record:
@@ -59,8 +67,12 @@ def service_of(record: JsonNode) -> str:
         return "Langfuse"
     if record.get("id") and "observations" in record and ("sessionId" in record or "session_id" in record):
         return "Langfuse"  # the trace itself
+    if "spans" in record.get("data") and record.get("info").get("trace_id", "request_id"):
+        return "MLflow"  # the trace itself
     has_id = record.get("spanId", "span_id") or record.get("context").get("span_id")
-    return "OpenTelemetry" if has_id and "attributes" in record else ""
+    if not (has_id and "attributes" in record):
+        return ""
+    return "MLflow" if "mlflow.spanType" in _attributes(record.get("attributes")) else "OpenTelemetry"
 
 
 def spans_of(records: Iterable[JsonNode]) -> Iterator[Span]:
@@ -69,6 +81,7 @@ def spans_of(records: Iterable[JsonNode]) -> Iterator[Span]:
     for record in records:
         id = record.get("id", "run_id", "spanId", "span_id") or record.get("context").get("span_id")
         service = service_of(record)
+        id = id or record.get("info").get("trace_id", "request_id")
         trace = record.get("traceId", "trace_id").text() if service != "LangSmith" else ""
         copies.setdefault((service, f"{trace}\n{id.text()}"), []).append(record)
     for (service, key), nodes in copies.items():
@@ -103,7 +116,10 @@ def _langsmith(run: _Record, span: Span) -> Span:
 
 def _langfuse(observation: _Record, span: Span) -> Span:
     metadata = observation.get("metadata")
-    attributes = metadata.get("attributes").decoded()
+    values = {key: node.value for key, node in metadata.fields().items()}
+    flat = {key.removeprefix("attributes."): value for key, value in values.items() if key.startswith("attributes.")}
+    attributes = metadata.get("attributes").decoded() or replace(metadata, value=flat)
+    cut = [key for key, value in values.items() if isinstance(value, str) and len(value) == _LANGFUSE_VALUE]
     span = _placed(span, metadata, attributes)
     span = replace(
         span,
@@ -114,6 +130,7 @@ def _langfuse(observation: _Record, span: Span) -> Span:
         start=observation.get("startTime", "start_time", "timestamp").time(),
         thread=span.thread or observation.get("sessionId", "session_id").text(),
         failed=observation.get("level").keyword() == "error",
+        cut_metadata=tuple(filter(_READ_METADATA.fullmatch, cut)),
     )
     usage = _langfuse_usage(observation.get("usageDetails", "usage_details", "usage"))
     found = Payloads(
@@ -136,27 +153,16 @@ def _langfuse_usage(details: JsonNode) -> JsonNode:
 
 
 def _opentelemetry(record: _Record, span: Span) -> Span:
-    attributes = record.get("attributes")
-    if isinstance(attributes.value, list):
-        attributes = replace(attributes, value=_plain({"kvlistValue": {"values": attributes.value}}))
-    # Langfuse's clients send each key of the metadata as an attribute.
-    metadata = {key.removeprefix("langfuse.observation.metadata."): v.value for key, v in attributes.fields().items()}
+    attributes = _attributes(record.get("attributes"))
+    # The exporters of Langfuse and LangSmith send each key of the metadata as an attribute.
+    metadata = {_METADATA_PREFIXES.sub("", key): node.value for key, node in attributes.fields().items()}
     operation = attributes.get(
         "gen_ai.operation.name", "openinference.span.kind", "langfuse.observation.type", "llm.request.type"
     )
     kind = _KINDS.get(operation.keyword(), "tool" if "ai.toolCall.name" in attributes else "")
     if not operation and attributes.get("gen_ai.input.messages", "gen_ai.prompt.0.role", "ai.prompt.messages"):
         kind = "model"
-    status = record.get("status").get("code", "status_code")
-    span = replace(
-        _placed(span, replace(attributes, value=metadata)),
-        trace=(record.get("traceId", "trace_id") or record.get("context").get("trace_id")).text(),
-        parent=record.get("parentSpanId", "parent_span_id", "parent_id").text(),
-        kind=kind,
-        name=record.get("name").text(),
-        start=record.get("startTimeUnixNano", "start_time_unix_nano", "start_time").time(),
-        failed=status.count() == 2 or status.keyword().endswith("error"),
-    )
+    span = replace(_placed(_in_trace(record, span), replace(attributes, value=metadata)), kind=kind)
     inputs = attributes.get("langfuse.observation.input", "input.value").decoded()
     outputs = attributes.get("langfuse.observation.output", "output.value").decoded()
     parameters, usage = (
@@ -166,11 +172,59 @@ def _opentelemetry(record: _Record, span: Span) -> Span:
     return _with_exchange(span, Payloads(inputs, outputs, parameters, attributes, usages=[_langfuse_usage(usage)]))
 
 
+def _mlflow(record: _Record, span: Span) -> Span:
+    if info := record.get("info"):
+        session = info.get("trace_metadata", "request_metadata").get("mlflow.trace.session")
+        return replace(span, trace=span.id, thread=first_text([session]))
+    encoded = _attributes(record.get("attributes"))
+    attributes = replace(encoded, value={key: _from_json(node.value) for key, node in encoded.fields().items()})
+    span = replace(
+        _placed(_in_trace(record, span), attributes, attributes.get("metadata")),
+        trace=first_text([attributes.get("mlflow.traceRequestId"), record.get("traceId", "trace_id")]),
+        kind=_KINDS.get(attributes.get("mlflow.spanType").keyword(), ""),
+    )
+    found = Payloads(
+        attributes.get("mlflow.spanInputs"),
+        attributes.get("mlflow.spanOutputs"),
+        attributes.get("invocation_params"),
+        attributes,
+        [attributes.get("mlflow.chat.tools")],
+        [attributes.get("mlflow.chat.tokenUsage")],
+    )
+    return _with_exchange(span, found)
+
+
 _READERS: dict[str, Callable[[_Record, Span], Span]] = {
     "LangSmith": _langsmith,
     "Langfuse": _langfuse,
+    "MLflow": _mlflow,
     "OpenTelemetry": _opentelemetry,
 }
+
+
+def _in_trace(record: _Record, span: Span) -> Span:
+    """The span with the fields that OpenTelemetry gives every one."""
+    status = record.get("status").get("code", "status_code") or record.get("status_code")
+    return replace(
+        span,
+        trace=(record.get("traceId", "trace_id") or record.get("context").get("trace_id")).text(),
+        parent=record.get("parentSpanId", "parent_span_id", "parent_id").text(),
+        name=record.get("name").text(),
+        start=record.get("startTimeUnixNano", "start_time_unix_nano", "start_time").time(),
+        failed=status.count() == 2 or status.keyword().endswith("error"),
+    )
+
+
+def _attributes(node: JsonNode) -> JsonNode:
+    is_otlp = isinstance(node.value, list)
+    return replace(node, value=_plain({"kvlistValue": {"values": node.value}})) if is_otlp else node
+
+
+def _from_json(value: Any) -> Any:
+    """MLflow writes every attribute as JSON, even a word."""
+    with suppress(ValueError, TypeError, RecursionError):
+        return value if too_deep(decoded := json.loads(value)) else decoded
+    return value
 
 
 def _placed(span: Span, *metadata: JsonNode) -> Span:

@@ -50,6 +50,10 @@ class Traces:
                 span = replace(span, exchange=replace(span.exchange, prompt=prompt))
             self._spans[span.trace, span.id] = span
 
+    @property
+    def spans(self) -> list[Span]:
+        return list(self._spans.values())
+
     def conversations(self) -> list[Conversation]:
         threads: dict[str, str] = {}
         for span in sorted(self._spans.values(), key=lambda span: (bool(span.parent), span.start or 0)):
@@ -83,6 +87,8 @@ class Traces:
                 yield _Call(span, exchange, exchange.reply)
             elif span.failed:
                 self._skipped["model calls that failed"] += 1
+            elif exchange.cut_off:
+                self._skipped["model calls whose JSON is cut off"] += 1
             else:
                 self._skipped[f"model calls with no {'reply' if exchange.prompt else 'prompt'} recorded"] += 1
 
