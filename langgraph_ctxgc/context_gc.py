@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 from langchain_core.messages import BaseMessage, SystemMessage
 from langchain_core.runnables import Runnable, RunnableConfig, ensure_config
@@ -90,7 +90,8 @@ class ContextGC:
         handoff: Before each commit, ask the agent's own model for a note. It costs one more call, mostly cached.
         clock: Returns epoch seconds. The only source of time.
         enforce: Whether guards refuse and stop, or only annotate.
-        max_steps: The most tool calls in one run. None for no limit.
+        max_steps: The most tool calls in one run, or None for no limit. "auto" ends a run only once 500 calls in a
+            row have brought nothing new.
         provider: "provider" or "provider:model", where it cannot be recognised.
         cache: Cache prices and lifetime, in place of the provider's.
         agent_tools: Which of our tools the agent gets. By default those whose feature is in use.
@@ -108,7 +109,7 @@ class ContextGC:
         handoff: bool = False,
         clock: Callable[[], float] = time.time,
         enforce: bool = True,
-        max_steps: int | None = 500,
+        max_steps: int | Literal["auto"] | None = "auto",
         provider: str | None = None,
         cache: Cache | None = None,
         agent_tools: Sequence[str] | None = None,
@@ -117,7 +118,7 @@ class ContextGC:
         collection: Collection = Collection(),
         memory: Memory | None = None,
         guards: Guards = Guards(),
-        stream_events: bool = True,
+        stream_events: bool = False,
     ) -> None:
         if budget is not None:
             require_count("budget", budget, least=1)

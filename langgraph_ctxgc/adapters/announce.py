@@ -2,7 +2,8 @@
 
 import logging
 from collections.abc import Iterable
-from dataclasses import asdict
+from dataclasses import asdict, replace
+from typing import Any
 
 from langchain_core.callbacks import dispatch_custom_event
 from langchain_core.runnables import RunnableConfig
@@ -27,6 +28,12 @@ def announce(events: Iterable[Event], config: RunnableConfig, *, stream: bool) -
         runtime = runtime_of(config.get("configurable", {}))
         if noteworthy and runtime:
             if stream:
-                runtime.stream_writer({EVENT_NAME: asdict(event)})
+                runtime.stream_writer({EVENT_NAME: _without_text(event)})
             if getattr(config.get("callbacks"), "parent_run_id", None):
-                dispatch_custom_event(EVENT_NAME, asdict(event), config=config)
+                dispatch_custom_event(EVENT_NAME, _without_text(event), config=config)
+
+
+def _without_text(event: Event) -> dict[str, Any]:
+    """Streams reach the end user, so arguments and results stay in the audit log."""
+    detail = {key: value for key, value in event.detail.items() if key == "tool" or isinstance(value, int | float)}
+    return asdict(replace(event, detail=detail))

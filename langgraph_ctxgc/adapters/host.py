@@ -28,7 +28,7 @@ class Host:
     has_recall: bool
     """Whether the recall tool is turned on."""
     helper: BaseChatModel | None = None
-    stream_events: bool = True
+    stream_events: bool = False
     recall_is_bound: bool = False
     """A model or a ToolNode was given the recall tool of `gc.tools`."""
     has_retriever_node: bool = False

@@ -8,7 +8,7 @@ from langchain_core.messages import AIMessage, BaseMessage
 from langchain_core.runnables import RunnableConfig
 from langgraph.channels import LastValue
 
-from langgraph_ctxgc.adapters.announce import announce
+from langgraph_ctxgc.adapters.announce import announce, logger
 from langgraph_ctxgc.adapters.host import Host, is_durable
 from langgraph_ctxgc.adapters.internals import channels_of, checkpointer_of
 from langgraph_ctxgc.adapters.shapes import value_in
@@ -39,7 +39,8 @@ def final_message(host: Host, history: Sequence[BaseMessage], config: RunnableCo
     if stop is None:
         return None
     record(origin, Event(host.collector.options.clock(), "stop", stop.guard, detail={"text": stop.reason}), config)
-    return AIMessage(stop.reason, response_metadata={STOPPED: stop.guard})
+    logger.warning("A guard (%s) has ended a run before it finished. The audit log says why.", stop.guard)
+    return AIMessage(f"{stop.for_user} Send another message to go on.", response_metadata={STOPPED: stop.guard})
 
 
 def appending(state: Any, key: str, messages: list[BaseMessage], config: RunnableConfig) -> Any:

@@ -38,12 +38,6 @@ def this_turn(objects: Sequence[HeapObject]) -> list[Exchange]:
     return [exchange for item in objects[turn_start(objects) :] for exchange in item.exchanges]
 
 
-def calls_made(objects: Sequence[HeapObject], earlier: int = 0) -> int:
-    """How many calls this turn has had, if it had `earlier` ones before `objects`."""
-    start = turn_start(objects)
-    return (0 if start else earlier) + sum(len(item.exchanges) for item in objects[start:])
-
-
 def turn_start(objects: Sequence[HeapObject]) -> int:
     start = len(objects)
     while start and not _ends_a_turn(objects[start - 1]):

@@ -30,7 +30,7 @@ class CallOrigin:
     """What the application passed to the run as `context=`."""
     graph_store: Any = None
     """The graph's own store of memories, a LangGraph BaseStore."""
-    stream_events: bool = True
+    stream_events: bool = False
     """Whether the run's custom stream takes our events."""
 
     @property

@@ -19,6 +19,8 @@ class Objection:
     reason: str
     advice: str = ""
     """What to do instead of a call that was refused."""
+    for_user: str = ""
+    """Why a run ends, for whoever reads the chat. It quotes no call and no result, which may hold credentials."""
 
 
 @dataclass(frozen=True)
@@ -78,7 +80,7 @@ class ToolGuard:
         return False
 
     def reason_to_stop(self, objects: Sequence[HeapObject]) -> Objection | None:
-        """The final message of a run that must not go on."""
+        """Why the run must not go on, if so."""
         return None
 
     def sees_side_effects(self, tools: Iterable[Any]) -> bool:

@@ -19,8 +19,8 @@ PIN = "Never push to main."
 
 
 def agent(way, **options):
-    model = Scripted(script=reads(8))
-    return build(way, ContextGC(6000, pins=[PIN], **options), model, checkpointer=InMemorySaver()), model
+    gc, model = ContextGC(6000, pins=[PIN], stream_events=True, **options), Scripted(script=reads(8))
+    return build(way, gc, model, checkpointer=InMemorySaver()), model
 
 
 def assert_only_the_conversation(messages):
@@ -108,7 +108,7 @@ def test_the_custom_stream_can_be_left_to_the_application(way):
         get_stream_writer()(path)
         return source(path)
 
-    gc, model = ContextGC(6000, stream_events=False, max_steps=8), Scripted(script=reads(9))
+    gc, model = ContextGC(6000, max_steps=8), Scripted(script=reads(9))
     graph = build(way, gc, model, [reporting], checkpointer=InMemorySaver())
     chunks = list(graph.stream(say("Review."), THREAD, stream_mode="custom"))
     assert chunks[:8] == [f"src/part{n}.py" for n in range(8)] and all(isinstance(chunk, str) for chunk in chunks)

@@ -49,7 +49,7 @@ def test_random_histories(seed):
     commits, sent, latest = [], [], TASK
     for arrivals in random_arrivals(rng):
         if not sent or rng.random() < 0.15:  # A restart.
-            gc = ContextGC(budget, pins=[PIN], clock=lambda: now[0], enforce=False)
+            gc = ContextGC(budget, pins=[PIN], clock=lambda: now[0], enforce=False, stream_events=True)
             builder = StateGraph(State).add_node("agent", lambda state: requests.append(state["messages"]))
             gc.attach(builder.add_edge(START, "agent"), model_node="agent", tools=gc.tools)
             graph = builder.compile(checkpointer=saver)

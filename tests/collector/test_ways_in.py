@@ -82,7 +82,8 @@ def test_the_agent_recalls_a_folded_result_byte_for_byte(way):
 
 
 def test_nothing_of_ours_is_streamed_as_a_message(way):
-    agent = build(way, ContextGC(8_000, pins=["Never push."]), Scripted(script=reads(12)), checkpointer=InMemorySaver())
+    gc = ContextGC(8_000, pins=["Never push."], stream_events=True)
+    agent = build(way, gc, Scripted(script=reads(12)), checkpointer=InMemorySaver())
     chunks = list(agent.stream(say(TASK), THREAD, stream_mode=["messages", "custom"]))
     assert not [chunk for mode, chunk in chunks if mode == "messages" and "ctxgc" in chunk[0].text]
     assert "commit" in [chunk["ctxgc"]["kind"] for mode, chunk in chunks if mode == "custom"]

@@ -48,7 +48,7 @@ def test_an_agent_that_persists_is_stopped_and_can_be_resumed(way, sync):
     looping = agent(way=way, sync=sync)
     assert refused(looping.run(*[MAKE] * 50)) == [4, 5, 6]
     assert "I stopped" in looping.answer
-    assert "the index is corrupt" in looping.answer
+    assert "the index is corrupt" in looping.thread.events("stop")[0].detail["text"]
     assert refused(looping.run(MAKE)) == []
     assert [event.kind for event in looping.thread.events("refusal", "stop")] == [*["refusal"] * 3, "stop"]
     assert breaks(looping.model.requests) == []

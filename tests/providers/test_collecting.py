@@ -42,7 +42,7 @@ def agent_for(server, *middleware, **options):
 @pytest.mark.parametrize("streaming", [False, True])
 @pytest.mark.parametrize("kind", SERVERS)
 def test_no_request_is_refused_and_the_prefix_moves_only_at_commits(kind, streaming):
-    gc = ContextGC(5000, pins=PINS)
+    gc = ContextGC(5000, pins=PINS, stream_events=True)
     with kind([*reading(8), DONE, *reading(4, width=2, start=8)]) as server:
         agent = agent_for(server, gc.middleware(), system_prompt="You review code.")
         modes = ["custom", "messages"] if streaming else ["custom"]

@@ -23,7 +23,7 @@ def agent_with(budget):
     from langchain_openai import ChatOpenAI
 
     model = ChatOpenAI(base_url=URL, api_key="unused", model="local", temperature=0, max_tokens=16, max_retries=0)
-    gc = ContextGC(budget, pins=["Answer briefly."], agent_tools=[])
+    gc = ContextGC(budget, pins=["Answer briefly."], agent_tools=[], stream_events=True)
     return create_agent(model, [read_file], middleware=[gc.middleware()], checkpointer=InMemorySaver())
 
 

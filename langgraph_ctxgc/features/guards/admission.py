@@ -14,9 +14,9 @@ from langgraph_ctxgc.core.stubs import MASKED_ARGUMENT
 from langgraph_ctxgc.errors import StoreError
 from langgraph_ctxgc.features.guards import doubts
 from langgraph_ctxgc.features.guards.doubts import Doubt
+from langgraph_ctxgc.features.guards.limits import MaxSteps, most_calls, over_limit
 from langgraph_ctxgc.features.guards.loops import LoopRules
 from langgraph_ctxgc.features.guards.marks import mark_approved, mark_edited, mark_warning, refusal
-from langgraph_ctxgc.features.guards.notices import over_limit
 from langgraph_ctxgc.features.guards.operations import Identity, Intent, Operation, OperationLog, Status
 from langgraph_ctxgc.features.guards.settings import ACTING, Effect, Guards, effect_of, is_declared
 from langgraph_ctxgc.features.guards.side_effects import find_duplicate, find_forgotten, outcome_of, successes
@@ -91,7 +91,7 @@ class Hearing:
     guards: Guards
     log: OperationLog | None
     """None for a run without a thread, which is judged by its history alone."""
-    max_steps: int | None
+    max_steps: MaxSteps
     enforce: bool
     now: float
     _answer: bool | None = None
@@ -140,9 +140,10 @@ class Hearing:
         return effect_of(tool, getattr(self.call.tools.get(tool), "metadata", None), self.guards)
 
     def _over_limit(self) -> Objection | None:
-        if self.max_steps is None or self._stored.calls_made + len(self.call.ahead) < self.max_steps:
+        if (limit := self.max_steps) is None:
             return None
-        return over_limit(self.max_steps)
+        ahead = 0 if limit == "auto" else len(self.call.ahead)  # They may yet bring something new.
+        return over_limit(limit) if self._stored.counted_calls(limit) + ahead >= most_calls(limit) else None
 
     def _loop(self) -> Objection | None:
         if self.call.exchange.tool in self.guards.polling:

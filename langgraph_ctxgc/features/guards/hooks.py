@@ -15,6 +15,7 @@ from langgraph_ctxgc.core.view import View
 from langgraph_ctxgc.errors import Alerts, StoreError
 from langgraph_ctxgc.features.guards import notices, state
 from langgraph_ctxgc.features.guards.admission import Hearing, Verdict
+from langgraph_ctxgc.features.guards.limits import MaxSteps, most_calls
 from langgraph_ctxgc.features.guards.loops import LoopRules
 from langgraph_ctxgc.features.guards.marks import MILESTONE_TOOL, REPEAT_TOOL, TRIED_TOOL
 from langgraph_ctxgc.features.guards.milestones import RECORDED, Milestone, follow_milestones
@@ -37,10 +38,10 @@ _MOST_NOTICES = 3
 
 class Guarding(Feature, ToolGuard):
     def __init__(
-        self, guards: Guards, max_steps: int | None, alerts: Alerts, *, enforce: bool, clock: Callable[[], float]
+        self, guards: Guards, max_steps: MaxSteps, alerts: Alerts, *, enforce: bool, clock: Callable[[], float]
     ) -> None:
         require_type("guards", guards, Guards)
-        if max_steps is not None:
+        if max_steps not in (None, "auto"):
             require_count("max_steps", max_steps, least=1)
         self._guards, self._max_steps, self._enforce = guards, max_steps, enforce
         self._alerts, self._clock = alerts, clock
@@ -61,7 +62,7 @@ class Guarding(Feature, ToolGuard):
             )
             again = f"\n{reached.text()}" if reached and objection.guard == "drift" else ""
             notes.append(Note(f"{objection.guard} {call.address}", objection.reason + again))
-        counted = state.count_calls(context) if self._enforce and self._max_steps is not None else {}
+        counted = state.count_calls(context, self._max_steps) if self._enforce and self._max_steps else {}
         doubts = state.carry_doubts(context, guards, needs_person=self._enforce and guards.on_doubt == "ask")
         entries = {**counted, **timing, **doubts, **milestone.entries}
         return replace(milestone, entries=entries, events=events, notices=notes[:_MOST_NOTICES])
@@ -85,7 +86,7 @@ class Guarding(Feature, ToolGuard):
                 break
             else:
                 newest_step = False
-        return self._max_steps is not None and results > self._max_steps
+        return self._max_steps is not None and results > most_calls(self._max_steps)
 
     def reason_to_stop(self, objects: Sequence[HeapObject]) -> Objection | None:
         return notices.reason_to_stop(objects, self._guards, self._max_steps) if self._enforce else None

@@ -117,7 +117,7 @@ class LoopRules:
             return None
         if failure and found_nothing(action, failure.cause):
             least *= 2
-        elif not failure and len(call.result.text) < _SHORT_ANSWER and not _media(call.message):
+        elif not failure and len(call.result.text) < _SHORT_ANSWER and not media_in(call.message):
             if not (action.only_looks or action.inquires):
                 return None
             least *= 2  # "No matches" is a fair answer to many questions
@@ -201,7 +201,7 @@ def _outcome(exchange: Exchange) -> int:
         # The same fault in the work is the same result, whatever else has scrolled by.
         by_cause = failure is not None and (failure.kind == "check" or rewrites(exchange.action))
         text = essence(failure.cause if failure and by_cause else exchange.result.text, failed=bool(failure))
-        known = _outcomes[exchange] = hash((text, *_media(exchange.message)))
+        known = _outcomes[exchange] = hash((text, *media_in(exchange.message)))
     return known
 
 
@@ -213,11 +213,11 @@ def _gist(exchange: Exchange) -> int:
             return _outcome(exchange)  # "Order 7 is paid" is news about order 7
         opening = essence(without_echo(text[:_COMPARED_CHARS], exchange.args), failed=True)
         rest = essence(text[_COMPARED_CHARS:], failed=True)
-        known = _gists[exchange] = hash((opening, rest, *_media(exchange.message)))
+        known = _gists[exchange] = hash((opening, rest, *media_in(exchange.message)))
     return known
 
 
-def _media(message: ToolMessage | None) -> list[str]:
+def media_in(message: ToolMessage | None) -> list[str]:
     """What a result holds besides its text. Two screenshots have the same text, and may show different things."""
     if message is None or (isinstance(message.content, str) and not message.additional_kwargs):
         return []

@@ -7,7 +7,8 @@ from itertools import islice
 from langgraph_ctxgc.core.failures import earlier_failures, failing_alike, ran
 from langgraph_ctxgc.core.objects import Exchange, HeapObject, owner_of
 from langgraph_ctxgc.core.state import Failure
-from langgraph_ctxgc.core.turns import calls_made, newest_first, this_turn
+from langgraph_ctxgc.core.turns import newest_first, this_turn, turn_start
+from langgraph_ctxgc.features.guards.limits import MaxSteps, counted_calls, most_calls, over_limit
 from langgraph_ctxgc.features.guards.loops import LoopRules, refusals_without_progress
 from langgraph_ctxgc.features.guards.marks import as_run, refused_by, warning_on
 from langgraph_ctxgc.features.guards.milestones import Reached, redone
@@ -18,6 +19,10 @@ from langgraph_ctxgc.tool_results.answers import found_nothing
 from langgraph_ctxgc.tool_results.repeats import passes_by_itself
 
 _LOOKED_BACK = 100
+_IN_PLAIN_WORDS: dict[str | None, str] = {
+    "duplicate": "I kept trying to repeat an action that has already been carried out",
+    "doubt": "I could not make sure that my next action was safe to carry out",
+}
 
 
 def notices(
@@ -40,42 +45,43 @@ def notices(
             yield call, found
 
 
-def reason_to_stop(objects: Sequence[HeapObject], guards: Guards, max_steps: int | None) -> Objection | None:
-    """The final message of a run that must not go on. A new message from the user resumes it."""
+def reason_to_stop(objects: Sequence[HeapObject], guards: Guards, max_steps: MaxSteps) -> Objection | None:
+    """Why the run must not go on, if so. A new message from the user resumes it."""
     turn = this_turn(objects)
-    resume = "Nothing is lost: send another message to go on."
     # The model may still answer after its last allowed call. It is stopped once it asks for more.
-    if (max_steps is not None and len(turn) > max_steps) or "limit" in map(refused_by, turn):
-        return Objection("limit", f"I stopped at the limit of {max_steps} tool calls for one run (max_steps). {resume}")
+    if max_steps and ("limit" in map(refused_by, turn) or counted_calls(max_steps, turn) > most_calls(max_steps)):
+        return over_limit(max_steps)
     refused = refusals_without_progress(turn)
     if len({owner_of(exchange.address) for exchange in refused}) < guards.refusals:
         return None
     last = refused[-1]
     call = f"{inline(last.tool, 60)} {quote(last.action.summary)}"
     why = inline(last.result.text.removeprefix("Not run. "), 500)
+    cause = _IN_PLAIN_WORDS.get(refused_by(last), "I kept trying the same thing without getting any further")
     return Objection(
         "loop",
-        f"I stopped because I kept making calls that were refused, last {call}. The reason given: {why} {resume}",
+        f"The agent kept making calls that were refused, last {call}. The reason given: {why}",
+        for_user=f"I stopped before finishing, because {cause}.",
     )
-
-
-def over_limit(max_steps: int) -> Objection:
-    return Objection("limit", f"This run has reached its limit of {max_steps} tool calls.")
 
 
 def survey(
     objects: Sequence[HeapObject],
     guards: Guards = Guards(),
-    max_steps: int | None = 500,
+    max_steps: MaxSteps = "auto",
     times: Mapping[str, float] | None = None,
 ) -> Iterator[tuple[Exchange, Objection]]:
     """`loop` and `limit` would have been refusals, and the others notices. The run is taken as it went."""
     before: list[HeapObject] = []
-    made, times = 0, times or {}
+    turn: list[Exchange] = []
+    counted, times = 0, times or {}
     for item in objects:
         rules = LoopRules(guards.repeats, guards.read_only.__contains__, times, times.get(item.address))
-        for number, call in enumerate(item.exchanges, made + 1):
-            if max_steps is not None and number == max_steps + 1:
+        for call in item.exchanges:
+            is_over = max_steps is not None and counted == most_calls(max_steps)
+            turn.append(call)
+            counted = counted_calls(max_steps, turn, len(turn) - 1, counted) if max_steps else 0
+            if is_over:
                 yield call, over_limit(max_steps)
             elif call.tool not in guards.polling and (
                 found := rules.proven_loop(before, call)
@@ -85,7 +91,8 @@ def survey(
             ):
                 yield call, found
         before.append(item)
-        made = calls_made([item], made)
+        if turn_start([item]):
+            turn, counted = [], 0
 
 
 def _repeated_failure(

@@ -4,17 +4,19 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from itertools import islice
-from typing import Any
+from typing import Any, Literal
 
 from langgraph_ctxgc.core.objects import HeapObject
 from langgraph_ctxgc.core.state import State, load_state
 from langgraph_ctxgc.core.state_keys import Entries, StateKey
-from langgraph_ctxgc.core.turns import calls_made, newest_first
+from langgraph_ctxgc.core.turns import newest_first, this_turn, turn_start
 from langgraph_ctxgc.features.guards.doubts import Doubt, is_check
+from langgraph_ctxgc.features.guards.limits import counted_calls
 from langgraph_ctxgc.features.guards.settings import Guards, effect_of
 from langgraph_ctxgc.pipeline.context import CallContext
 
 _CALLS = StateKey("calls", int)
+"""Those of this turn that count towards its limit."""
 _DOUBTS = StateKey("doubts", dict[str, str | None])
 """Each open doubt's reason, and the newest object when it arose."""
 _TIMES = StateKey("repeated_at", dict[str, float])
@@ -22,12 +24,13 @@ _TIMES = StateKey("repeated_at", dict[str, float])
 _TIMED_STEPS, _LOOKED_BACK = 12, 60
 
 
-def count_calls(context: CallContext) -> Entries:
+def count_calls(context: CallContext, max_steps: int | Literal["auto"]) -> Entries:
     """The history cannot tell, once old messages have been deleted from it."""
-    known = _CALLS.get(context.state)
-    if known is None or len(context.arrivals) == len(context.heap.objects):
-        return _CALLS.set(calls_made(context.heap.objects))
-    return _CALLS.set(calls_made(context.arrivals, known))
+    objects, arrivals, count = context.heap.objects, context.arrivals, _CALLS.get(context.state)
+    turn = this_turn(objects)
+    if count is None or len(arrivals) == len(objects) or turn_start(arrivals):
+        return _CALLS.set(counted_calls(max_steps, turn))
+    return _CALLS.set(counted_calls(max_steps, turn, len(turn) - len(this_turn(arrivals)), count))
 
 
 def time_repeats(context: CallContext) -> tuple[dict[str, float], Entries]:
@@ -68,10 +71,9 @@ class StoredState:
                 if stored["sent"]["newest"] == before[-1].address and isinstance(stored.get("extras", {}), Mapping):
                     self._own = stored
 
-    @property
-    def calls_made(self) -> int:
+    def counted_calls(self, max_steps: int | Literal["auto"]) -> int:
         counted = _CALLS.parse(self._own.get("extras", {}).get(_CALLS.name))
-        return calls_made(self._before) if counted is None else counted
+        return counted_calls(max_steps, this_turn(self._before)) if counted is None else counted
 
     @property
     def times(self) -> Mapping[str, float]:
