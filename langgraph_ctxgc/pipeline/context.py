@@ -1,5 +1,6 @@
 """What is known when a model call begins: the history, the stored state, and what the application has asked for."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -35,5 +36,7 @@ class CallContext:
 
 def outage(alerts: Alerts, error: StoreError) -> str:
     """Warns, and returns the doubt to record. The prompt comes from the history alone, so the call can go on."""
-    alerts.once("store", f"Model calls go on without new pins or an audit trail: {error}")
+    message = f"Model calls go on without new pins or an audit trail: {error}"
+    logging.getLogger("langgraph_ctxgc").warning(message)  # The warning comes once, and there may be more outages.
+    alerts.once("store", message)
     return STORE_UNREACHABLE

@@ -1,50 +1,54 @@
 """A pool of PostgreSQL connections that fails at once while the server is away, and survives interrupts and forks."""
 
 import threading
-import time
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Mapping, Sequence
+from contextlib import closing, suppress
 from typing import Any
 
 import psycopg
 from psycopg.pq import PipelineStatus, TransactionStatus
 from psycopg_pool import ConnectionPool, PoolClosed, PoolTimeout
 
-from langgraph_ctxgc.storage.pipelining import Connection, Statement, run_batch
+from langgraph_ctxgc.storage import deadlines
+from langgraph_ctxgc.storage.pipelining import Connection, Silence, Statement, run_batch
 from langgraph_ctxgc.storage.process import ForkAware, inherited
 
 _POOL_SIZE = 10
 _WAIT_SECONDS = 10
-_CLOSE_SECONDS = 1
-_PAUSE = 5
-"""A failed attempt to connect is followed by a pause of this many times its own length."""
+_CLOSE_SECONDS = _RETRY_SECONDS = 1
+# Keepalives find a host that has vanished, also under a patient statement. The URL's own values come first.
+_DEFAULTS = {"connect_timeout": _WAIT_SECONDS, "keepalives_idle": 10, "keepalives_interval": 5, "keepalives_count": 3}
 
 Pool = ConnectionPool[Connection]
 
 
+class _Outage:
+    def __init__(self, cause: str) -> None:
+        self.cause = cause
+        self.asked, self.over = threading.Event(), threading.Event()
+
+
 class Connections(ForkAware):
-    def __init__(self, url: str, connect_timeout: Any) -> None:
+    """During an outage, a thread of its own waits for the server, so that no caller has to."""
+
+    def __init__(self, url: str, given: Mapping[str, Any]) -> None:
         self._url = url
-        self._options: dict[str, Any] = {"autocommit": True, "connect_timeout": connect_timeout or _WAIT_SECONDS}
-        self._outage: tuple[str, float] | None = None
-        """Its cause, and when to try again."""
+        self._options: dict[str, Any] = {"autocommit": True} | {k: given.get(k, v) for k, v in _DEFAULTS.items()}
+        self._outage: _Outage | None = None
         self._lock = threading.Lock()
         self._pool: Pool | None = None
         self._closed = False
-        self.probe()
+        self._reach()
         self.watch_forks()
 
     def pool(self) -> Pool:
+        if (outage := self._outage) and not self._closed:
+            outage.asked.set()
+            if not outage.over.wait(deadlines.GLANCE_SECONDS):
+                raise psycopg.OperationalError(outage.cause)
         with self._lock:
             if self._closed:
                 raise psycopg.InterfaceError("it is closed. Open it again")
-            if self._outage:
-                cause, retry_at = self._outage
-                if time.monotonic() < retry_at:
-                    raise psycopg.OperationalError(cause)
-                self.probe()
-                self._outage = None
-                self.discard(self._pool)  # It waits ever longer between its own attempts.
             if (pool := self._pool) is None:
                 pool = self._pool = ConnectionPool(
                     self._url, kwargs=self._options, min_size=1, max_size=_POOL_SIZE, timeout=_WAIT_SECONDS, open=True
@@ -60,13 +64,31 @@ class Connections(ForkAware):
 
     def probe(self) -> None:
         """The pool would hide the cause behind a time-out."""
-        start = time.monotonic()
         try:
-            psycopg.connect(self._url, **self._options).close()
+            self._reach()
         except psycopg.Error as error:
-            now = time.monotonic()
-            self._outage = (str(error), now + _PAUSE * (now - start))
+            with self._lock:
+                if self._outage is None:
+                    outage = _Outage(str(error))
+                    threading.Thread(target=self._await_end, args=[outage], name="ctxgc-outage", daemon=True).start()
+                    self._outage = outage
             raise
+
+    def _reach(self) -> None:
+        """A pooler lets a client in without its server, so connecting proves too little."""
+        with closing(psycopg.connect(self._url, **self._options)) as connection:
+            run_batch(connection, [Statement("SELECT 1")], deadlines.SILENCE_SECONDS)
+
+    def _await_end(self, outage: _Outage) -> None:
+        while not self._closed and not outage.over.is_set():
+            outage.asked.wait(_RETRY_SECONDS)
+            outage.asked.clear()
+            with suppress(psycopg.Error):
+                self._reach()
+                with self._lock:
+                    self.discard(self._pool)  # It waits ever longer between its own attempts.
+                    self._outage = None
+                outage.over.set()
 
     def close(self) -> None:
         self._closed = True
@@ -75,7 +97,7 @@ class Connections(ForkAware):
 
     def after_fork_in_child(self) -> None:
         inherited.append(self._pool)
-        self._pool, self._lock = None, threading.Lock()
+        self._pool, self._outage, self._lock = None, None, threading.Lock()
 
 
 class Lease:
@@ -88,19 +110,29 @@ class Lease:
 
     def run(self, batch: Sequence[Statement]) -> None:
         """Connections that died while idle, as after a restart of the server, are passed over."""
+        patient = any(statement.patient for statement in batch)
+        seconds = deadlines.PATIENT_SECONDS if patient else deadlines.SILENCE_SECONDS
         if self._connection:
-            return run_batch(self._connection, batch)
+            return run_batch(self._connection, batch, seconds)
         for _ in range(_POOL_SIZE):
             with suppress(PoolClosed):
                 connection = self._take()
                 try:
-                    return run_batch(connection, batch)
+                    return run_batch(connection, batch, seconds)
+                except Silence:
+                    # The pool's other connections went the same way, and each would cost as long to find out.
+                    pool = self._pool
+                    connection.close()
+                    self.release()
+                    self._connections.discard(pool)
+                    self._connections.probe()
+                    break
                 except psycopg.Error:
                     if not connection.closed:
                         raise
                 self.release()
                 self._connections.probe()
-        return run_batch(self._take(), batch)
+        return run_batch(self._take(), batch, seconds)
 
     def release(self) -> None:
         connection, self._connection = self._connection, None
@@ -119,7 +151,7 @@ class Lease:
             if isinstance(error, Exception) and wire.pipeline_status == PipelineStatus.OFF:
                 with suppress(psycopg.Error):
                     if wire.transaction_status != TransactionStatus.IDLE:
-                        run_batch(connection, [Statement("ROLLBACK")])
+                        run_batch(connection, [Statement("ROLLBACK")], deadlines.SILENCE_SECONDS)
         finally:
             if wire.pipeline_status != PipelineStatus.OFF or wire.transaction_status != TransactionStatus.IDLE:
                 connection.close()

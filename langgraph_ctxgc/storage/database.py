@@ -4,8 +4,9 @@ import os
 import re
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextvars import ContextVar
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, Protocol
@@ -24,6 +25,18 @@ _CATALOGUE = (
 )
 # A component without tables: its presence marks the store as encrypted.
 _ENCRYPTION = "encryption"
+
+IS_PATIENT = ContextVar("is_patient", default=False)
+
+
+@contextmanager
+def patiently() -> Iterator[None]:
+    """Gives long deadlines to work that may take long, such as a migration or an erasure."""
+    token = IS_PATIENT.set(True)
+    try:
+        yield
+    finally:
+        IS_PATIENT.reset(token)
 
 
 class Transaction(Protocol):
@@ -91,12 +104,12 @@ class Database(ABC):
         """Called with the id of each thread that this object deletes, to clear caches and outside indexes."""
         self.keepers: dict[str, Keeper] = {}
         self._open = _Open()
-        with self.write() as tx:
+        with patiently(), self.write() as tx:  # Another process may be migrating.
             tx.lock("schema")
             for statement in _CATALOGUE:
                 tx.execute(statement)
-            if _version(tx, _ENCRYPTION):
-                self.codec = Codec(MissingKey())
+        if self.has_component(_ENCRYPTION):
+            self.codec = Codec(MissingKey())
 
     @abstractmethod
     def _transaction(self, mode: Mode) -> AbstractContextManager[Transaction]: ...
@@ -168,7 +181,11 @@ class Database(ABC):
         `thread_tables` have a `thread_id` column. They are recorded in the database, so that any process that
         deletes a thread clears them.
         """
-        with self.write() as tx:
+        with self.read() as tx:
+            if (version := _version(tx, component)) == len(steps):
+                return
+        # New tables are made on first use, even within a model call. Only changing old ones takes long.
+        with patiently() if version else nullcontext(), self.write() as tx:
             tx.lock("schema")
             version = _version(tx, component)
             if version > len(steps):

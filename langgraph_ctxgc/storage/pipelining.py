@@ -5,6 +5,7 @@ another request. Nothing is prepared either, since behind a pooler the next tran
 """
 
 import selectors
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -25,19 +26,26 @@ class Statement:
 
     sql: str
     params: Sequence[Any] = ()
+    lock: str = ""
+    """The name that it locks. Empty for all that wait only for tables and rows."""
+    patient: bool = False
     rows: list[Row] | None = None
     columns: Sequence[str] = ()
 
 
-def run_batch(connection: Connection, batch: Sequence[Statement]) -> None:
-    """Raises the first error. Any other exception leaves the connection in the middle of things: close it."""
+class Silence(psycopg.OperationalError):
+    """The server has stopped answering."""
+
+
+def run_batch(connection: Connection, batch: Sequence[Statement], most_silence: float) -> None:
+    """Raises the first error. Any other exception, or Silence, leaves the connection unusable: close it."""
     wire, adapter, encoding = connection.pgconn, Transformer(connection), connection.info.encoding
     wire.enter_pipeline_mode()
     for statement in batch:
         values = adapter.dump_sequence(statement.params, [PyFormat.AUTO] * len(statement.params))
         wire.send_query_params(statement.sql.encode(encoding), values, adapter.types, adapter.formats, Format.BINARY)
     wire.pipeline_sync()
-    results = _results(wire)
+    results = _results(wire, most_silence)
     wire.exit_pipeline_mode()
     for statement, result in zip(batch, results, strict=True):
         if result.status == ExecStatus.FATAL_ERROR:
@@ -47,9 +55,10 @@ def run_batch(connection: Connection, batch: Sequence[Statement]) -> None:
         statement.rows = adapter.load_rows(0, result.ntuples, tuple)
 
 
-def _results(wire: PGconn) -> list[PGresult]:
+def _results(wire: PGconn, most_silence: float) -> list[PGresult]:
     """Reads while it writes, or a large batch and its results would wait for each other."""
     results: list[PGresult] = []
+    heard = time.monotonic()
     with selectors.DefaultSelector() as selector:
         selector.register(socket := wire.socket, selectors.EVENT_READ)
         while True:
@@ -62,7 +71,10 @@ def _results(wire: PGconn) -> list[PGresult]:
                 if result.status == ExecStatus.PIPELINE_SYNC:
                     return results
                 results.append(result)
-            selector.select(1)  # On Windows, Ctrl-C is noticed only between waits.
+            if selector.select(min(most_silence, 1)):  # On Windows, Ctrl-C is noticed only between waits.
+                heard = time.monotonic()
+            elif time.monotonic() - heard > most_silence:
+                raise Silence(f"the server has not answered for {most_silence:g} seconds")
             wire.consume_input()
 
 

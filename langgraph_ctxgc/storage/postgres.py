@@ -2,7 +2,7 @@
 
 import re
 import weakref
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
 from itertools import count
 from typing import Any
@@ -12,7 +12,8 @@ from psycopg.conninfo import conninfo_to_dict
 
 from langgraph_ctxgc.errors import SettingsError, StoreError
 from langgraph_ctxgc.storage.connections import Connections, Lease
-from langgraph_ctxgc.storage.database import Database, Mode, Outdated, Residue, Row, Transaction
+from langgraph_ctxgc.storage.database import IS_PATIENT, Database, Mode, Outdated, Residue, Row, Transaction
+from langgraph_ctxgc.storage.deadlines import LockWaits
 from langgraph_ctxgc.storage.pipelining import Statement
 from langgraph_ctxgc.storage.process import Steps, interrupt_safe
 
@@ -30,6 +31,8 @@ _BEGIN: dict[Mode, list[str]] = {
     "write": [_WRITE],
     "write unflushed": [_WRITE, "SET LOCAL synchronous_commit = off"],
 }
+# Both end with the transaction, as a pooler requires. The second frees the locks of a worker that has vanished.
+_LIMITS = "SELECT set_config('lock_timeout', $1, true), set_config('idle_in_transaction_session_timeout', $2, true)"
 _GIVES_NO_ROWS = re.compile(r"\s*(INSERT|UPDATE|DELETE|CREATE|ALTER|DROP)\b(?!.*\bRETURNING\b)", re.I | re.S)
 
 
@@ -42,8 +45,8 @@ def _numbered(sql: str, placeholder: str) -> str:
 class PostgresTransaction:
     """Gathers statements until the rows of one are needed."""
 
-    def __init__(self, lease: Lease, mode: Mode) -> None:
-        self._lease, self._begin = lease, _BEGIN[mode]
+    def __init__(self, lease: Lease, mode: Mode, waits: LockWaits) -> None:
+        self._lease, self._begin, self._waits = lease, _BEGIN[mode], waits
         self._begun = False
         self._waiting: list[Statement] = []
         self._locked: set[str] = set()
@@ -63,10 +66,10 @@ class PostgresTransaction:
     def lock(self, name: str) -> None:
         if name not in self._locked:
             self._locked.add(name)
-            self.add("SELECT pg_advisory_xact_lock(hashtextextended(?, 0))", (f"ctxgc {name}",))
+            self.add("SELECT pg_advisory_xact_lock(hashtextextended(?, 0))", (f"ctxgc {name}",)).lock = name
 
     def add(self, sql: str, params: Sequence[Any], placeholder: str = "?") -> Statement:
-        self._waiting.append(Statement(_numbered(sql, placeholder), params))
+        self._waiting.append(Statement(_numbered(sql, placeholder), params, patient=IS_PATIENT.get()))
         return self._waiting[-1]
 
     def rows_of(self, statement: Statement) -> list[Row]:
@@ -82,11 +85,25 @@ class PostgresTransaction:
         self._lease.release()
 
     def _send(self) -> None:
-        batch = [*map(Statement, () if self._begun else self._begin), *self._waiting]
-        self._waiting, self._begun = [], True
-        self._lease.run(batch)
+        waiting, self._waiting = self._waiting, []
+        batch = [*map(Statement, () if self._begun else self._begin), *self._with_limits(waiting)]
+        self._begun = True
+        try:
+            self._lease.run(batch)
+        except psycopg.errors.LockNotAvailable:
+            self._waits.ran_out(next(statement for statement in batch if statement.rows is None))
+            raise
+        self._waits.succeeded(waiting)
         if not self._begin:
             self._lease.release()
+
+    def _with_limits(self, statements: Sequence[Statement]) -> Iterator[Statement]:
+        in_force = None
+        for statement in statements:
+            if (seconds := self._waits.seconds_for(statement)) != in_force:
+                in_force = seconds
+                yield Statement(_LIMITS, (f"{seconds}s", f"{max(seconds, 60)}s"))
+            yield statement
 
 
 class PostgresDatabase(Database):
@@ -100,9 +117,10 @@ class PostgresDatabase(Database):
         self.url = url
         self._name = f"{parts.get('host', '')}:{parts.get('port', 5432)}/{parts.get('dbname', '')}"
         try:
-            self._connections = Connections(url, parts.get("connect_timeout"))
+            self._connections = Connections(url, parts)
         except psycopg.Error as error:
             raise self._explain(error) from error
+        self._waits = LockWaits()
         self._close = weakref.finalize(self, self._connections.close)
         super().__init__()
 
@@ -112,6 +130,8 @@ class PostgresDatabase(Database):
     def _explain(self, error: Exception) -> StoreError:
         unreachable = isinstance(error, psycopg.OperationalError)
         cure = " Check the URL, and that the server is running and has disk space, then try again."
+        if isinstance(error, psycopg.errors.LockNotAvailable):
+            cure = " Another session holds a lock, as VACUUM FULL or a migration does. Try again once it has ended."
         kind = Outdated if isinstance(error, psycopg.errors.DivisionByZero) else StoreError
         return kind(f"{self} failed: {str(error).strip()}.{cure if unreachable else ''}")
 
@@ -122,7 +142,7 @@ class PostgresDatabase(Database):
     def _transaction(self, mode: Mode) -> Steps[Transaction]:
         lease = Lease(self._connections)
         try:
-            yield (tx := PostgresTransaction(lease, mode))
+            yield (tx := PostgresTransaction(lease, mode, self._waits))
             tx.commit()
         except BaseException as error:
             lease.abandon(error)

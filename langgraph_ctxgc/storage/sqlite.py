@@ -13,10 +13,12 @@ from pathlib import Path
 from typing import Any
 
 from langgraph_ctxgc.errors import StoreError
-from langgraph_ctxgc.storage.database import Database, Mode, Residue, Row, Transaction
+from langgraph_ctxgc.storage.database import IS_PATIENT, Database, Mode, Residue, Row, Transaction
 from langgraph_ctxgc.storage.process import ForkAware, Steps, inherited, interrupt_safe
 
-_BUSY_SECONDS = 60
+_BUSY_SECONDS = 30
+_PATIENT_SECONDS = 60  # This process's other writers queue behind the one that waits.
+_GLANCE_SECONDS = 0.1
 _SCRUB_SECONDS = _FORK_SECONDS = 5
 _QUICKLY_REWRITTEN = 16 * 2**20
 _CURES = {
@@ -89,6 +91,8 @@ class SQLiteDatabase(_SQLite, ForkAware):
         self._slots: weakref.WeakSet[_Slot] = weakref.WeakSet()
         self._paused: list[threading.Lock] = []
         self._closed = False
+        self._locked_out = False
+        """The last writer waited in vain, so the next only looks whether the lock is gone."""
         # Threads queue here, because SQLite's own waiting sleeps for milliseconds.
         self._writing = threading.Lock()
         self._growing = threading.Lock()
@@ -141,12 +145,27 @@ class SQLiteDatabase(_SQLite, ForkAware):
                         if write:
                             connection.execute(f"PRAGMA synchronous = {'FULL' if mode == 'write' else 'NORMAL'}")
                         with connection:
-                            connection.execute("BEGIN IMMEDIATE" if write else "BEGIN")
+                            if write:
+                                self._begin_writing(connection)
+                            else:
+                                connection.execute("BEGIN")
                             yield SQLiteTransaction(connection)
                 finally:
                     self._idle.append(slot)
         except (sqlite3.Error, UnicodeEncodeError) as error:
             raise explain(error, self) from error
+
+    def _begin_writing(self, connection: sqlite3.Connection) -> None:
+        seconds = _PATIENT_SECONDS if IS_PATIENT.get() else _GLANCE_SECONDS if self._locked_out else _BUSY_SECONDS
+        connection.execute(f"PRAGMA busy_timeout = {seconds * 1000:.0f}")
+        try:
+            connection.execute("BEGIN IMMEDIATE")
+            self._locked_out = False
+        except sqlite3.OperationalError:
+            self._locked_out = True
+            raise
+        finally:
+            connection.execute(f"PRAGMA busy_timeout = {_BUSY_SECONDS * 1000:.0f}")
 
     def scrub(self, *, thorough: bool = False) -> Residue | None:
         """Deleting zeroes a row where it stands. But the write-ahead log has the page as it was, and now and then a

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any, Protocol
 
 from langgraph_ctxgc.errors import SettingsError, StoreError
-from langgraph_ctxgc.storage.database import Location, open_database
+from langgraph_ctxgc.storage.database import Location, open_database, patiently
 from langgraph_ctxgc.storage.store import Store
 
 
@@ -102,6 +102,7 @@ class Stores:
             self._owned.database.close()
 
 
+@patiently()
 def erase(store: Store, thread_id: str) -> None:
     """Delete all that a store, its files and its vector index hold of a thread."""
     store.delete_threads([thread_id])

@@ -19,7 +19,7 @@ from langgraph.checkpoint.sqlite import SqliteSaver
 
 from langgraph_ctxgc.adapters.saver.removal import Removal, remove_from
 from langgraph_ctxgc.errors import SettingsError, StoreError
-from langgraph_ctxgc.storage.database import Database, Location, lock_thread, open_database
+from langgraph_ctxgc.storage.database import Database, Location, lock_thread, open_database, patiently
 from langgraph_ctxgc.storage.process import Steps, interrupt_safe
 
 Saver = BaseCheckpointSaver[Any]
@@ -104,7 +104,7 @@ class Embedded(Backend):
 
     def __init__(self, database: Database, serde: SerializerProtocol | None) -> None:
         self._database = database
-        with database.write() as tx:
+        with patiently(), database.write() as tx:  # The saver may have indexes to build.
             tx.lock("schema")
             self.saver = self._saver_in(tx, serde)
             self.saver.setup()  # type: ignore[attr-defined]

@@ -6,6 +6,7 @@ from langgraph_ctxgc.adapters.saver.backends import Embedded
 from langgraph_ctxgc.errors import InputError
 from langgraph_ctxgc.features.facts.fact import Scope
 from langgraph_ctxgc.features.facts.upkeep import FactKeeper
+from langgraph_ctxgc.storage.database import patiently
 from langgraph_ctxgc.storage.store import Store
 from langgraph_ctxgc.storage.stores import Stores
 
@@ -22,6 +23,7 @@ class Erasure:
     """What is known to be left, each with its cause and its cure."""
 
 
+@patiently()
 def erase(stores: Stores, name: str, keeper: FactKeeper, *, dry_run: bool) -> Erasure:
     """What tells that a thread belongs to the namespace goes last, so a second run finds all that a crash left."""
     if name is None:  # which elsewhere stands for the facts of everyone

@@ -17,7 +17,7 @@ from langgraph_ctxgc.adapters.saver.place import Place
 from langgraph_ctxgc.adapters.saver.removal import Removal
 from langgraph_ctxgc.adapters.saver.values import referents, values_of
 from langgraph_ctxgc.errors import InputError, SettingsError
-from langgraph_ctxgc.storage.database import lock_thread
+from langgraph_ctxgc.storage.database import lock_thread, patiently
 
 # A copy's checkpoints keep their times, and it must not expire for that.
 _COPIED_AT = "copied at"
@@ -29,6 +29,7 @@ class Upkeep:
     def __init__(self, checkpoints: Checkpoints) -> None:
         self._checkpoints, self._store, self._backend = checkpoints, checkpoints.store, checkpoints.backend
 
+    @patiently()
     def expire(self, older_than: timedelta, *, dry_run: bool) -> list[str]:
         if not isinstance(older_than, timedelta) or older_than < timedelta(0):
             raise InputError(f"older_than is {older_than!r}. Give a length of time, such as timedelta(days=30).")
@@ -50,6 +51,7 @@ class Upkeep:
         copied_at: float = self._store.directives.of(thread_id).get(_COPIED_AT, -math.inf)
         return copied_at < moment
 
+    @patiently()
     def prune(self, thread_ids: Sequence[str], strategy: str) -> None:
         if strategy not in ("keep_latest", "delete"):
             raise InputError(f"There is no strategy {strategy!r}. Use 'keep_latest' or 'delete'.")
@@ -63,6 +65,7 @@ class Upkeep:
             dropped = set(thread) - _with_delta_ancestors(latest, thread)
             self._remove(thread, dropped, lambda: self._backend.call("prune", [thread_id]))  # noqa: B023
 
+    @patiently()
     def delete_for_runs(self, run_ids: Sequence[str]) -> None:
         runs = _names(run_ids)
         found = [saved for run in runs for saved in self._backend.call("list", None, filter={"run_id": run})]
@@ -111,6 +114,7 @@ class Upkeep:
                     self._store.archive.forget(tx, thread_id, {place.checkpoint_id for place in dropped}, unused)
                 self._store.sweep(thread_id)
 
+    @patiently()
     def copy_thread(self, source: str, target: str) -> None:
         with self._backend.atomic(source, target):
             if not (thread := self._backend.thread(source)):
@@ -122,6 +126,7 @@ class Upkeep:
                 self._store.directives.put(target, _COPIED_AT, time.time())
             _replay(map(self._without_pointers, thread), self._backend, target)
 
+    @patiently()
     def export(self, thread_id: str, target: Backend) -> None:
         if not (thread := self._backend.thread(thread_id)):
             raise InputError(f"There is no thread {thread_id!r} to export.")
