@@ -70,6 +70,7 @@ if TYPE_CHECKING:
     from langchain_core.embeddings import Embeddings
     from langchain_core.language_models import BaseChatModel
     from langchain_core.tools import BaseTool
+    from langgraph.checkpoint.serde.base import SerializerProtocol
     from langgraph.graph import StateGraph
 
     from langgraph_ctxgc.adapters.saver.erasure import Erasure
@@ -85,6 +86,7 @@ class ContextGC:
             room for output. Required where the model is not visible, which is everywhere but in the middleware.
         pins: Rules that every request holds.
         store: A SQLite path, PostgreSQL URL or GCSaver. By default the store of the graph's GCSaver, else memory.
+        serde: The checkpointer's encrypting serializer, to use the store before a run has revealed it.
         model: A helper chat model that writes facts and summaries in the background. None is needed.
         embeddings: For searching facts by meaning, in place of the small default model.
         handoff: Before each commit, ask the agent's own model for a note. It costs one more call, mostly cached.
@@ -104,6 +106,7 @@ class ContextGC:
         *,
         pins: Sequence[str] = (),
         store: Location | HasStore | None = None,
+        serde: SerializerProtocol | None = None,
         model: BaseChatModel | None = None,
         embeddings: Embeddings | None = None,
         handoff: bool = False,
@@ -137,7 +140,7 @@ class ContextGC:
         options = Options(
             budget, Policy(layers, trim, collection, PRICE if handoff else None), clock, known, cache, digits
         )
-        alerts, stores = Alerts(), Stores(store)
+        alerts, stores = Alerts(), Stores(store, serde)
         self._facts = FactEngines(memory, embeddings, clock, has_helper=model is not None, has_store=stores.chosen)
         helper_bills = HelperBills()
         # Notes reach the prompt in this order, and the last are the first to be left out.

@@ -77,9 +77,12 @@ class Host:
         self.recall_is_bound = True
 
     def store_beside(self, saver: object) -> Store:
-        if isinstance(offered := getattr(saver, "store", None), Store):
-            return self.stores.use(offered)
-        return self.stores.own() if isinstance(saver, BaseCheckpointSaver) else self.stores.use()
+        if not isinstance(saver, BaseCheckpointSaver):
+            return self.stores.use()
+        offered = getattr(saver, "store", None)
+        store = self.stores.use(offered) if isinstance(offered, Store) else self.stores.own()
+        self.stores.protect_like(saver.serde)
+        return store
 
 
 def is_durable(saver: object) -> bool:

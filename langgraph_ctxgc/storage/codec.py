@@ -10,9 +10,13 @@ import zstandard
 from langgraph_ctxgc.errors import StoreError
 
 # The first byte of sealed data names its format.
-_RAW, _COMPRESSED, _ENCRYPTED = b"\x00", b"\x01", b"\x02"
+_RAW, _COMPRESSED, ENCRYPTED = b"\x00", b"\x01", b"\x02"
 _WORTH_COMPRESSING = 128
-_NO_KEY = "This store is encrypted. Open it through a GCSaver that has the serializer it was written with."
+_PROBE = "can this be read"
+_NO_KEY = (
+    "This store is encrypted. Give the serializer it was written with, as ContextGC(store=..., serde=...) or "
+    "GCSaver(..., serde=...)."
+)
 
 
 class _PerThread(threading.local):
@@ -71,24 +75,34 @@ class Codec:
         """Any serializer whose output hides its input counts as encrypting."""
         if cipher := getattr(serde, "cipher", None):
             return cls(cipher)
-        probe = "can this be read"
-        return cls() if probe.encode() in serde.dumps_typed(probe)[1] else cls(_SerializerCipher(serde))
+        return cls() if _PROBE.encode() in serde.dumps_typed(_PROBE)[1] else cls(_SerializerCipher(serde))
 
     @property
     def encrypted(self) -> bool:
         return self.cipher is not None
 
+    def opens(self, other: "Codec") -> bool:
+        """Whether it has the key to what `other` seals."""
+        sealed = other.seal(_PROBE.encode())
+        try:
+            return self.unseal(sealed) == _PROBE.encode()
+        except StoreError:
+            return False
+
     def seal(self, data: bytes) -> bytes:
         packed = _zstd.compress(data) if len(data) >= _WORTH_COMPRESSING else data
-        sealed = _COMPRESSED + packed if len(packed) < len(data) else _RAW + data
+        return self.encrypt(_COMPRESSED + packed if len(packed) < len(data) else _RAW + data)
+
+    def encrypt(self, sealed: bytes) -> bytes:
+        """What was sealed without a cipher, as this codec would have sealed it."""
         if self.cipher is None:
             return sealed
         name, secret = self.cipher.encrypt(sealed)
-        return _ENCRYPTED + name.encode() + b"\x00" + secret
+        return ENCRYPTED + name.encode() + b"\x00" + secret
 
     def unseal(self, sealed: bytes) -> bytes:
         try:
-            if sealed[:1] == _ENCRYPTED:
+            if sealed[:1] == ENCRYPTED:
                 name, _, secret = sealed[1:].partition(b"\x00")
                 sealed = (self.cipher or MissingKey()).decrypt(name.decode(), secret)
             if sealed[:1] == _COMPRESSED:

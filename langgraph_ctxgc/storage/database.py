@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple, Protocol
 
 from langgraph_ctxgc.errors import SettingsError, StoreError
-from langgraph_ctxgc.storage.codec import Codec, MissingKey, Serializer
+from langgraph_ctxgc.storage.codec import Codec, MissingKey
 from langgraph_ctxgc.storage.process import Steps, interrupt_safe
 
 Location = str | os.PathLike[str]
@@ -24,7 +24,7 @@ _CATALOGUE = (
     "CREATE TABLE IF NOT EXISTS ctxgc_thread_tables (name TEXT PRIMARY KEY)",
 )
 # A component without tables: its presence marks the store as encrypted.
-_ENCRYPTION = "encryption"
+ENCRYPTION = "encryption"
 
 IS_PATIENT = ContextVar("is_patient", default=False)
 
@@ -108,8 +108,9 @@ class Database(ABC):
             tx.lock("schema")
             for statement in _CATALOGUE:
                 tx.execute(statement)
-        if self.has_component(_ENCRYPTION):
+        if self.has_component(ENCRYPTION):
             self.codec = Codec(MissingKey())
+        self.took_plain_text = not self.codec.encrypted
 
     @abstractmethod
     def _transaction(self, mode: Mode) -> AbstractContextManager[Transaction]: ...
@@ -209,13 +210,6 @@ class Database(ABC):
     def has_component(self, component: str) -> bool:
         with self.read() as tx:
             return _version(tx, component) > 0
-
-    def encrypt_with(self, source: Serializer | Codec) -> None:
-        """If `source` encrypts, so does `codec` from now on, and whoever opens the store without it cannot write."""
-        codec = source if isinstance(source, Codec) else Codec.of(source)
-        if codec.encrypted and codec is not self.codec:
-            self.codec = codec
-            self.migrate(_ENCRYPTION, [[]])
 
     def delete_thread(self, thread_id: str) -> None:
         """Remove a thread's rows from the tables of every component."""

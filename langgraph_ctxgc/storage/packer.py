@@ -7,14 +7,18 @@ A message is a node, and so is its long content. Whatever is not cut is left to 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from itertools import chain, islice
-from typing import Any
+from typing import Any, TypeVar
 
 from langchain_core.messages import BaseMessage
+from langgraph.checkpoint.serde.encrypted import EncryptedSerializer
+from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 
 from langgraph_ctxgc.errors import StoreError
 from langgraph_ctxgc.storage.codec import Serializer
 from langgraph_ctxgc.storage.content import TEXT, Loaded, Node
 from langgraph_ctxgc.storage.memo import IMMUTABLE, Memo
+
+T = TypeVar("T")
 
 # The first byte of a node's body.
 _VALUE, _MESSAGE, _LIST, _DICT, _SLICES, _BOX = b"v", b"m", b"l", b"d", b"s", b"b"
@@ -40,11 +44,22 @@ class Packer:
         self._serde = serde
         self._boxes = boxes or {}
         self._memo = Memo()
+        self._screen: Serializer | None = None
+
+    def screen_with(self, serde: Serializer) -> None:
+        """Keep texts and messages as this serializer gives them back: a user's own may redact them."""
+        inner = serde.serde if type(serde) is EncryptedSerializer else serde
+        if type(inner) is not JsonPlusSerializer:
+            self._screen = inner
+
+    def _screened(self, value: T) -> T:
+        back = self._screen.loads_typed(self._screen.dumps_typed(value)) if self._screen else value
+        return back if isinstance(back, type(value)) else value
 
     def pack(self, value: Any, depth: int = 0) -> Node:
         kind = type(value)
         if kind is str:
-            return Node.of(value)
+            return Node.of(self._screened(value))
         if isinstance(value, BaseMessage):
             return self._memo.message(value, self._message_node)
         if box := self._boxes.get(kind):
@@ -108,6 +123,7 @@ class Packer:
 
     def _message_node(self, message: BaseMessage) -> Node:
         """Content stands apart, since the same content comes back under another id, or before it has one."""
+        message = self._screened(message)
         content = message.content
         if type(content) is str and len(content) < _LONG_TEXT and content.isascii():
             return Node.of(_MESSAGE + self._dump(message))

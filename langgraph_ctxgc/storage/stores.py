@@ -8,7 +8,9 @@ from functools import partial
 from typing import Any, Protocol
 
 from langgraph_ctxgc.errors import SettingsError, StoreError
+from langgraph_ctxgc.storage.codec import Codec, Serializer
 from langgraph_ctxgc.storage.database import Location, open_database, patiently
+from langgraph_ctxgc.storage.encryption import encrypt_with
 from langgraph_ctxgc.storage.store import Store
 
 
@@ -19,7 +21,11 @@ class HasStore(Protocol):
 
 
 class Stores:
-    def __init__(self, location: Location | Store | HasStore | None) -> None:
+    def __init__(self, location: Location | Store | HasStore | None, serde: Serializer | None = None) -> None:
+        if serde is not None and (isinstance(serde, type) or not hasattr(serde, "dumps_typed")):
+            raise SettingsError(f"serde is {serde!r}. Give the checkpointer's serializer.")
+        if serde is not None and (location is None or hasattr(location, "store")):
+            raise SettingsError("serde= goes with a path or URL as store=. A GCSaver takes its own serde=.")
         self.on_first_use: list[Callable[[Store], None]] = []
         """Called once with each store."""
         self.chosen = location is not None
@@ -30,6 +36,8 @@ class Stores:
         self._followed: weakref.WeakSet[Store] = weakref.WeakSet()
         self._closed = False
         self._lock = threading.RLock()
+        if serde is not None and self._owned:
+            encrypt_with(self._owned.database, Codec.of(serde))
 
     def use(self, offered: Store | None = None) -> Store:
         """`offered` is the store of the running graph's GCSaver. Outside a run, the latest one is meant."""
@@ -43,17 +51,25 @@ class Stores:
             if self._current is None:
                 self._current = self._owned = Store(open_database(None))
             store = self._current
-            if offered:
-                for other in filter(None, [store, self._owned]):
-                    other.database.encrypt_with(offered.database.codec)
-                if store is not offered and offered not in self._followed:
-                    self._followed.add(offered)
-                    offered.database.on_thread_deleted.append(partial(self._follow_deletion, store))
+            if offered and store is not offered and offered not in self._followed:
+                self._followed.add(offered)
+                offered.database.on_thread_deleted.append(partial(self._follow_deletion, store))
             if store not in self._known:
                 self._known.add(store)
                 for listener in self.on_first_use:
                     listener(store)
             return store
+
+    def protect_like(self, serde: Serializer) -> None:
+        """The store keeps nothing in the clear that a checkpointer with this serializer would not."""
+        if not self.chosen:  # Then it is in memory, or that checkpointer's own.
+            return
+        with self._lock:
+            for store in filter(None, {self._current, self._owned}):
+                if store.database.durable:
+                    store.packer.screen_with(serde)
+                    with suppress(StoreError):  # The model call reports an outage, and the next one tries again.
+                        encrypt_with(store.database, Codec.of(serde))
 
     def own(self) -> Store:
         """For a graph with a checkpointer of another kind, whose threads are not those of any GCSaver."""

@@ -4,7 +4,9 @@ from contextlib import ExitStack, closing
 import pytest
 
 from langgraph_ctxgc.features.facts.embedder import OnnxEmbeddings
+from langgraph_ctxgc.storage.codec import Codec
 from langgraph_ctxgc.storage.database import open_database
+from langgraph_ctxgc.storage.encryption import encrypt_with
 from tests.support.facts import Shelf
 
 
@@ -34,7 +36,7 @@ def open_shelf():
         def opened(location=None, *, serde=None, **options):
             database = stack.enter_context(closing(open_database(location)))
             if serde:
-                database.encrypt_with(serde)
+                encrypt_with(database, Codec.of(serde))
             return stack.enter_context(closing(Shelf(database, **options)))
 
         yield opened

@@ -30,7 +30,9 @@ from langgraph_ctxgc.errors import InputError, SettingsError
 from langgraph_ctxgc.features.facts.upkeep import FactKeeper
 from langgraph_ctxgc.pipeline.background import off_loop
 from langgraph_ctxgc.storage.archive import ArchiveKey
+from langgraph_ctxgc.storage.codec import Codec
 from langgraph_ctxgc.storage.database import Database, Location
+from langgraph_ctxgc.storage.encryption import encrypt_with
 from langgraph_ctxgc.storage.store import Store
 
 if TYPE_CHECKING:
@@ -66,10 +68,10 @@ class GCSaver(BaseCheckpointSaver[Any]):
         if isinstance(saver, GCSaver):
             raise SettingsError("This checkpointer is a GCSaver already. Use it as it is.")
         database, backend = open_backend(saver, store, serde)
-        database.encrypt_with(backend.saver.serde)
+        encrypt_with(database, Codec.of(backend.saver.serde))
         FactKeeper().keep(database)
         self._assemble(database, backend)
-        self._turns = None if gc is None else _between_turns(gc, self.store)
+        self._turns = None if gc is None else _between_turns(gc, self)
 
     def _assemble(self, database: Database, backend: Backend) -> None:
         self.serde = backend.saver.serde
@@ -263,14 +265,14 @@ class GCSaver(BaseCheckpointSaver[Any]):
         await self._off_loop(self.prune, thread_ids, strategy=strategy)
 
 
-def _between_turns(gc: "ContextGC", store: Store) -> "BetweenTurns":
+def _between_turns(gc: "ContextGC", saver: GCSaver) -> "BetweenTurns":
     """Imported late, so that a checkpointer alone does not load the collector."""
     from langgraph_ctxgc.adapters.saver.turns import BetweenTurns
     from langgraph_ctxgc.context_gc import ContextGC
 
     if not isinstance(gc, ContextGC):
         raise SettingsError(f"gc is {gc!r}. Give a ContextGC.")
-    return BetweenTurns(gc._host, gc._facts, store)
+    return BetweenTurns(gc._host, gc._facts, saver.store, saver.serde)
 
 
 def _thread_id(given: object) -> str:

@@ -13,6 +13,7 @@ from langgraph_ctxgc.adapters.internals import runtime_of
 from langgraph_ctxgc.adapters.saver.place import Place
 from langgraph_ctxgc.core.state import dump_state
 from langgraph_ctxgc.pipeline.call import CallOrigin, ModelCall
+from langgraph_ctxgc.storage.codec import Serializer
 from langgraph_ctxgc.storage.store import Store
 
 if TYPE_CHECKING:
@@ -45,10 +46,11 @@ class _Handed:
 
 
 class BetweenTurns:
-    def __init__(self, host: Host, facts: FactEngines, store: Store) -> None:
+    def __init__(self, host: Host, facts: FactEngines, store: Store, serde: Serializer) -> None:
         host.collector.budget(ModelCall(()))  # No model is visible from here, so a budget is required.
         self._host, self._facts, self._store = host, facts, store
         host.stores.use(store)
+        host.stores.protect_like(serde)
 
     def hand_over(self, config: RunnableConfig, saved: CheckpointTuple) -> CheckpointTuple:
         """Only a run of the top graph gets the view. `get_state` and `update_state` work on the history."""

@@ -52,8 +52,11 @@ class _RepeatableMessages:
 def packer_for(serde: Serializer) -> Packer:
     """Content is hashed and compressed in the clear; the store's codec encrypts it afterwards."""
     if isinstance(serde, EncryptedSerializer):
-        return Packer(serde.serde, _BOXES)
-    return Packer(_RepeatableMessages(serde) if Codec.of(serde).encrypted else serde, _BOXES)
+        packer = Packer(serde.serde, _BOXES)
+    else:
+        packer = Packer(_RepeatableMessages(serde) if Codec.of(serde).encrypted else serde, _BOXES)
+    packer.screen_with(serde)
+    return packer
 
 
 def stays_inline(value: Any) -> bool:
