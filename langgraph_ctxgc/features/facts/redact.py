@@ -5,11 +5,14 @@ import re
 REDACTED = "[redacted]"
 
 _PRIVATE_KEY = re.compile(
-    r"-----BEGIN [A-Z ]{0,30}PRIVATE KEY[A-Z ]{0,10}-----.*?(?:-----END [A-Z ]{0,50}-----|\Z)", re.DOTALL
+    r"""-----BEGIN[ ][A-Z ]{0,30}PRIVATE[ ]KEY[A-Z ]{0,10}-----
+    (?:(?:\s|\\[rn])*+(?:[A-Za-z0-9+/=]{20,}+|(?:Proc-Type|DEK-Info|Version|Comment):[^\n\\]*+))++
+    (?:(?:[A-Za-z0-9+/=\s]|\\[rn]){0,100}+-----END[ ][A-Z ]{0,50}-----)?""",
+    re.VERBOSE,
 )
 _ISSUED_TOKEN = re.compile(
     r"""(?<![A-Za-z0-9_-])(?:
-        sk-[A-Za-z0-9_-]{20,}+
+        sk-(?=[a-z_-]{0,200}+(?:[A-Z]|\d[a-z\d]{3}))[A-Za-z0-9_-]{20,}+
       | [sr]k_(?:live|test)_[A-Za-z0-9]{10,}+
       | (?:gh[pousr]|hf|npm|gsk|whsec)_[A-Za-z0-9]{20,}+
       | (?:github_pat_|lsv2_|glpat-|pypi-AgE|ya29\.)[A-Za-z0-9_-]{20,}+
@@ -20,18 +23,38 @@ _ISSUED_TOKEN = re.compile(
     )""",
     re.VERBOSE,
 )
-_URL_PASSWORD = re.compile(r"(://[^\s/:@]{0,100}+:)[^\s/]{1,200}(?=@)")
-_AUTHORIZATION = re.compile(r"(?i)(\bauthorization[\"']?: ?[\"']?(?:basic|bearer|token) )[\w.~+/=-]++")
+_URL_PASSWORD = re.compile(r"(://[^\s/:@]{0,100}+:)(?!\d{1,5}[?#]|\$\{|\$[A-Z_]++@|[<{])[^\s/]{1,200}(?=@)")
+_AUTHORIZATION = re.compile(
+    r"(\b(?i:authorization[\"']?: ?[\"']?(?:basic|bearer|token)) )(?![A-Z]?[a-z]{1,17}+(?![\w+/=-]))"
+    r"[\w~+/=-]++(?:\.[\w~+/=-]++)*+",
+    re.ASCII,
+)
 _NAMED_VALUE = re.compile(
     r"""(?ix)
     (?P<name>
-        (?:pass(?:word|wd|phrase)|secret|(?<![a-z])token|(?:api|auth|access|refresh|secret|private)[ _-]?(?:key|token))
+        (?: (?P<password>pass(?:word|wd|phrase)|(?<=[_-])secret
+              | (?:api|auth|access|refresh|secret|private)[ _-]?(?:key|token)|client[ ]?secret)
+          | secret | (?<![a-z])token )
         ["']?(?P<link>[ \t]{0,3}[:=][ \t]{0,3}|[ ]is[ ]|[ ])
       | \bbearer[ ]
     )
-    (?P<value>"[^"\n]{1,500}+"|'[^'\n]{1,500}+'|[^\s"'`,;&=]++=*+)"""
+    (?P<value>"[^"\n]{1,500}+"|'[^'\n]{1,500}+'|(?-i:[^\s"'`,;&=\u2010-\U0010ffff])++=*+)"""
 )
-_REFERENCE = re.compile(r"[$<{\[]|os\.environ|process\.env|[A-Z]++(?:_[A-Z]++)++$|(?i:none|null|true|false)$|[\w.]++\(")
+_REFERENCE = re.compile(
+    r"[$<{\[]|os\.environ|process\.env|[A-Z]++(?:_[A-Z]++)++$|(?i:none|null|true|false)$|[\w.]++[(\[]"
+    r"|(?:\w++\.)++(?i:\w{0,30}(?:key|secret|token|password))$|https?://|[~.]?(?:/[a-z\d_.-]++){2,}+$"
+)
+_TERM = re.compile(
+    r"(?i)\b(?:(?:sha|aes|rsa|md|base|utf|hs|rs|es|ed|x|v|oauth|pbkdf|argon|rfc)-?\d{1,5}+(?:id)?|2fa|1password"
+    r"|\d{1,4}+-?(?:char(?:acter)?|digit|bit|byte|minute|hour|day|month|year)s?|\d{4}-\d\d-\d\d)\b"
+)
+_STATE = re.compile(
+    r"(?i)(?:[a-z]{3,}(?:ed|able|less|ory)|missing|pending|optional|unknown|invalid|valid|wrong|(?:in)?correct|weak|strong|empty|blank"
+    r"|unset|set|reset|hidden|forgotten|lost|yes|no|ok|n/a|str|string|text|same)$"
+)
+_A_SENTENCE = re.compile(r"(?i)\b(?:must|should|cannot|is|are|too|least|not|your)\b")
+_GOES_ON = re.compile(r"[,;]?[ \t]{1,3}+(?!\w{1,30}+[:=])[\w(?|]")
+_LONGEST_WORD = 17
 
 
 def redact(text: str) -> str:
@@ -44,10 +67,36 @@ def redact(text: str) -> str:
 
 
 def _without_value(match: re.Match[str]) -> str:
-    value, link = match["value"].strip("\"'").rstrip(".)"), (match["link"] or "").strip()
-    if _REFERENCE.match(value):  # says where the secret is kept, which is worth remembering
+    given = match["value"]
+    value = given[1:-1] if given[0] in "\"'" else given.rstrip(".):?")
+    if not value or not _is_secret(value, match):
         return match[0]
-    assigned = link == "=" or (link == ":" and not match["name"].lower().startswith("token"))
-    # In prose ("the token is expired") only a value that is no plain word or number counts.
-    random_looking = len(value) >= 6 and any(c.isdigit() for c in value) and any(c.isalpha() for c in value)
-    return match["name"] + REDACTED if assigned or random_looking else match[0]
+    return match["name"] + given.replace(value, REDACTED, 1)
+
+
+def _is_secret(value: str, match: re.Match[str]) -> bool:
+    """A value must look like a secret, or stand where nothing else would."""
+    if _REFERENCE.match(value):  # says where the secret is kept, which is worth remembering
+        return False
+    link, quoted = (match["link"] or "").strip(), match["value"][0] in "\"'"
+    if match["link"] == "=":
+        is_setting = re.fullmatch(r"\d{1,5}|[a-z]++(?:_[a-z]++)++", value)  # max_token=4096, pad_token=eos_token
+        return bool(match["password"]) or not is_setting
+    rest = _TERM.sub("", value)
+    if " " in value:
+        return bool(link and match["password"]) and not _A_SENTENCE.search(value)
+    if _STATE.match(value) or not any(map(str.isalnum, rest)):
+        return False
+    if link and match["password"] and quoted:
+        return True
+    ends = match["value"].endswith(".") or not _GOES_ON.match(match.string, match.end())
+    if ends and link in (":", "=") and match["password"]:
+        return value.isascii() and (value == rest or _looks_random(rest))
+    # Within a sentence, "12-character" and "db-prod-2" are words.
+    return any(map(_looks_random, [rest] if ends else re.split(r"[-/]", rest))) or bool(
+        link and max(map(len, re.split(r"[-/_.]", rest))) > _LONGEST_WORD and rest.isascii()
+    )
+
+
+def _looks_random(text: str) -> bool:
+    return len(text) >= 6 and any(map(str.isalpha, text)) and bool(re.search(r"\d|\w[!@#$%^*+]++\w", text))
