@@ -38,7 +38,7 @@ class WordEmbeddings(Embeddings):
         return vector
 
 
-_Access = namedtuple("_Access", "engine visible default anonymous", defaults=[False])
+_Access = namedtuple("_Access", "engine visible home anonymous", defaults=[False])
 
 
 class Shelf:

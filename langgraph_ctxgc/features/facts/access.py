@@ -7,11 +7,12 @@ import time
 import weakref
 from collections.abc import Callable, Iterator, Mapping, Sized
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from langgraph_ctxgc.errors import Alerts, SettingsError, StoreError
 from langgraph_ctxgc.features.facts.fact import Scope
+from langgraph_ctxgc.features.facts.start_up import StartUp
 from langgraph_ctxgc.features.facts.upkeep import FactKeeper, mark_of
 from langgraph_ctxgc.pipeline.call import CallOrigin
 from langgraph_ctxgc.settings import require_type
@@ -47,6 +48,8 @@ class FactAccess:
     thread: Scope | None
     anonymous: bool = False
     """It is a run that should have named its namespace, and has not."""
+    at_start_up: bool = False
+    """It is the application's set-up code, which acts for everyone if it names nobody."""
 
     @property
     def home(self) -> Scope | None:
@@ -54,13 +57,8 @@ class FactAccess:
         return self.shared or self.thread
 
     @property
-    def default(self) -> Scope | None:
-        """Where the application's calls act if they name no namespace. Never among everyone's for want of an id."""
-        return self.home or (None if self.anonymous else Scope())
-
-    @property
     def visible(self) -> list[Scope]:
-        return [*filter(None, [self.shared, self.thread]), Scope()]
+        return [*dict.fromkeys(filter(None, [self.shared, self.thread, Scope()]))]
 
     def home_of(self, kind: str) -> Scope | None:
         """Another thread would take progress for its own."""
@@ -85,6 +83,7 @@ class FactEngines(ForkAware):
         """Whether the agent should pay for the schema of `remember` without the user naming that tool."""
         self.asked = self.in_use or has_store
         """The user has asked for facts, so Chroma and the embedder may start."""
+        self.start_up = StartUp(serves_users=self.memory.namespace_from is not None)
         self._embeddings = embeddings
         self._engines: weakref.WeakKeyDictionary[Store, FactEngine] = weakref.WeakKeyDictionary()
         self._stand_in: FactEngine | None = None
@@ -109,7 +108,7 @@ class FactEngines(ForkAware):
         assert access
         if not origin.configurable and not access.engine.table.database.durable:
             self._stand_in = access.engine  # The first run may yet reveal a GCSaver, whose store takes over.
-        return access
+        return access if origin.configurable else replace(access, at_start_up=self.start_up.is_caller())
 
     def mark_thread(self, origin: CallOrigin, directives: Mapping[str, object]) -> None:
         """Record that the thread runs under its namespace, so that erasing the namespace finds it."""

@@ -1,5 +1,6 @@
 """`gc.facts`: what an application stores and looks up."""
 
+import logging
 import os
 from collections.abc import Callable, Sequence
 from datetime import datetime
@@ -14,18 +15,29 @@ from langgraph_ctxgc.features.facts.table import Version
 from langgraph_ctxgc.text.timestamps import parse_time
 
 Time = float | str | datetime
+_NO_OWNER = (
+    "It is not known whose facts these are: the call comes from a run without a thread_id, or from outside any run "
+    "and not from start-up code, as in a worker thread. Pass namespace=..., or use gc.facts.everyone to share them "
+    "with all users."
+)
+
+logger = logging.getLogger("langgraph_ctxgc")
 
 
 class Facts:
     """Without a `namespace`, a method acts where it is called from.
 
-    Inside a run that is the run's namespace, or else its thread. Outside, it is the collector's fixed namespace, or
-    else the facts that every thread sees. `search` then covers all that is visible from there.
-    A run that has neither the id that `namespace_from` asks for nor a thread has no facts, and stores none.
+    Inside a run that is the run's namespace, or else its thread. Outside, it is the collector's fixed namespace, or at
+    start-up everyone. `search` covers all that is visible from there. A change with no known owner is refused.
     """
 
     def __init__(self, access: Callable[[], FactAccess]) -> None:
         self._access = access
+
+    @property
+    def everyone(self) -> "Facts":
+        """The same methods, for the facts that every thread of every user sees."""
+        return Facts(lambda: FactAccess(self._engine, Scope(), None))
 
     def add(
         self,
@@ -58,7 +70,7 @@ class Facts:
         made = Fact.from_record(record)
         if made.expires is not None and made.expires < made.ts:
             raise InputError(f"expires is {expires!r}, which is before the fact's ts. Give a time, not a duration.")
-        scope = self._scope(namespace)
+        scope = self._owner(namespace)
         return self._engine.add(scope, [made])[0] if scope else made.redacted()
 
     def search(self, query: str, *, k: int = 5, namespace: str | None = None) -> Rows[Fact]:
@@ -90,12 +102,12 @@ class Facts:
 
     def rollback(self, version: int, *, namespace: str | None = None) -> None:
         """Return to the facts of an earlier version; 0 is none. This makes a new version, so it can be undone."""
-        if scope := self._scope(namespace):
+        if scope := self._owner(namespace):
             self._engine.table.roll_back(scope, version)
 
     def import_file(self, path: str | os.PathLike[str], *, namespace: str | None = None) -> int:
         """Add all the facts of a YAML or JSON Lines file as one version, or none if one is wrong. Returns how many."""
-        facts, scope = read_facts(path), self._scope(namespace)
+        facts, scope = read_facts(path), self._owner(namespace)
         return len(self._engine.add(scope, facts)) if scope else 0
 
     def export_file(self, path: str | os.PathLike[str], *, namespace: str | None = None) -> int:
@@ -111,7 +123,22 @@ class Facts:
         return self._access().engine
 
     def _scope(self, namespace: str | None) -> Scope | None:
-        return self._access().default if namespace is None else Scope(namespace)
+        """Where to read."""
+        if namespace is not None:
+            return Scope(namespace)
+        access = self._access()
+        return access.home or (None if access.anonymous else Scope())
+
+    def _owner(self, namespace: str | None) -> Scope | None:
+        """Where to write. Never among everyone's for want of an id."""
+        access = self._access()
+        if namespace is not None or access.home or access.at_start_up:
+            return self._scope(namespace)
+        if not access.anonymous:
+            raise InputError(_NO_OWNER)
+        # Who is signed in varies from request to request, so a guest must not crash the run.
+        logger.warning("Nothing was stored. %s", _NO_OWNER)
+        return None
 
 
 def _seconds(time: Time) -> float:
