@@ -11,6 +11,7 @@ from langchain_core.messages import AIMessage, BaseMessage
 from langgraph_ctxgc.core.calibration import cache_is_off, effective_budget, learn, still_true
 from langgraph_ctxgc.core.heap import Heap
 from langgraph_ctxgc.core.inputs import ViewInputs
+from langgraph_ctxgc.core.open_turn import with_room_for_open_turn
 from langgraph_ctxgc.core.render import MESSAGE_TOKENS
 from langgraph_ctxgc.core.state import State, load_state
 from langgraph_ctxgc.core.state_keys import with_entries
@@ -35,7 +36,8 @@ from langgraph_ctxgc.pipeline.subgraphs import SubgraphRuns
 from langgraph_ctxgc.pipeline.takeover import recover_digest
 from langgraph_ctxgc.providers.blocks import text_of
 from langgraph_ctxgc.providers.catalog import GENERIC, Provider
-from langgraph_ctxgc.providers.usage import usage_of
+from langgraph_ctxgc.providers.server_tools import is_paused
+from langgraph_ctxgc.providers.usage import request_usage, usage_of
 from langgraph_ctxgc.text.tokens import count_tokens
 
 F = TypeVar("F", bound=Feature)
@@ -83,7 +85,7 @@ class Collector:
     def answered(self, request: Request, reply: BaseMessage | None) -> State:
         """The state to keep, corrected by the usage that came with the reply."""
         call, state = request.call, self._learn_from(reply, request.state, request.call, request.provider)
-        if self.listeners and isinstance(reply, AIMessage) and not reply.tool_calls:
+        if self.listeners and isinstance(reply, AIMessage) and not (reply.tool_calls or is_paused(reply)):
             with self.heaps.open(call.origin, call.history) as heap:
                 for feature in self.listeners:
                     state = with_entries(state, feature.task_ended(call.origin, heap, state))
@@ -170,19 +172,19 @@ class Collector:
         system = [*filter(None, [call.system]), *heap.history[: heap.head]]
         overhead = call.overhead or call.tool_tokens + sum(MESSAGE_TOKENS + _system_tokens(text_of(m)) for m in system)
         budget, policy = effective_budget(self.budget(call), context.state.calibration), self.options.policy
-        return ViewInputs(
-            heap, policy, context.provider, budget, overhead, context.now, call.recall, agenda.standing, agenda.summary
-        )
+        if not context.provider.defers_tools and call.overhead is None:
+            overhead += sum(call.deferred.values())
+        given = (context.now, call.recall, agenda.standing, agenda.summary, call.deferred)
+        inputs = ViewInputs(heap, policy, context.provider, budget, overhead, *given)
+        return inputs if call.ceiling else with_room_for_open_turn(inputs, self.alerts)
 
     def _learn_from(self, reply: BaseMessage | None, state: State, call: ModelCall, provider: Provider) -> State:
         usage = usage_of(reply) if isinstance(reply, AIMessage) else None
         calibration, cache = state.calibration, provider.cache
-        if usage and state.sent.tokens:
-            warn_if_truncated(self.alerts, call, provider, state.sent.tokens, usage)
+        if isinstance(reply, AIMessage) and (own := request_usage(reply)) and state.sent.tokens:
+            warn_if_truncated(self.alerts, call, provider, state.sent.tokens, own)
             known = calibration if provider is GENERIC else replace(calibration, provider=provider.name)
-            calibration = learn(
-                known, state.sent, usage, budget=self.budget(call), ttl=cache.ttl, sees_all=call.sees_all
-            )
+            calibration = learn(known, state.sent, own, budget=self.budget(call), ttl=cache.ttl, sees_all=call.sees_all)
         if usage:
             state = with_entries(state, {k: v for each in self.features for k, v in each.replied(state, usage).items()})
         if cache_is_off(calibration) and cache.read < cache.write:

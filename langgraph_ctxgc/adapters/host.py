@@ -12,7 +12,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 
 from langgraph_ctxgc.adapters.errands import ErrandRunner, agent_model_runner, helper_model_runner, is_chat_model
 from langgraph_ctxgc.adapters.internals import checkpointer_of, runtime_of
-from langgraph_ctxgc.adapters.schemas import schema_tokens, tool_name
+from langgraph_ctxgc.adapters.schemas import deferred_tokens, schema_tokens, tool_name
 from langgraph_ctxgc.collector import Collector
 from langgraph_ctxgc.core.objects import RECALL_TOOL
 from langgraph_ctxgc.pipeline.call import CallOrigin, ModelCall
@@ -114,6 +114,7 @@ class NodeSpec:
             origin=self.host.origin(config, node, self.messages_key),
             system=system,
             tool_tokens=schema_tokens(self.tools or ()),
+            deferred=deferred_tokens(self.tools or ()),
             tools=self.tools or (),
             recall=self._recall_is_bound(),
             sees_all=False,

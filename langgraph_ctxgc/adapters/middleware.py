@@ -27,8 +27,9 @@ from langgraph_ctxgc.adapters.channel import entry_of, merge_entries, update_for
 from langgraph_ctxgc.adapters.errands import ErrandRunner, model_reply
 from langgraph_ctxgc.adapters.host import Host
 from langgraph_ctxgc.adapters.internals import tools_of
+from langgraph_ctxgc.adapters.pauses import Pauses
 from langgraph_ctxgc.adapters.retries import RetryingCall
-from langgraph_ctxgc.adapters.schemas import schema_tokens, tool_name
+from langgraph_ctxgc.adapters.schemas import deferred_tokens, schema_tokens, tool_name
 from langgraph_ctxgc.adapters.stopping import final_message, worth_a_look
 from langgraph_ctxgc.adapters.tool_call import Step
 from langgraph_ctxgc.adapters.tools import AgentTool, agent_tool
@@ -63,7 +64,7 @@ class ContextGCMiddleware(AgentMiddleware[CollectedState, Any, Any]):
         self._on_standby = {id(t) for t, spec in zip(self.tools, specs, strict=True) if spec.offered != "always"}
         self._latest_tools: Sequence[Any] = ()
         """Those of the latest model call, for a LangGraph that does not tell a tool call of the others."""
-        self._sender = CachingSender()
+        self._sender, self._pauses = CachingSender(), Pauses()
         if not tracing_is_enabled():
             # LangChain opens a span around a coroutine function on the loop's default executor, even if nothing is
             # traced, and there it queues behind slow tools. A plain function that returns the coroutine is spared.
@@ -83,7 +84,7 @@ class ContextGCMiddleware(AgentMiddleware[CollectedState, Any, Any]):
         request = self._with_tools_in_use(request)
         send = partial(self._sender.send, request, handler=handler)
         errands = ErrandRunner(send=lambda ours: model_reply(send(ours).result))
-        return self._keep(*self._model_call(request, errands).run(send))
+        return self._keep(request, *self._model_call(request, errands).run(send))
 
     async def awrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]]
@@ -99,7 +100,8 @@ class ContextGCMiddleware(AgentMiddleware[CollectedState, Any, Any]):
             return model_reply((await send(ours)).result)
 
         sent = await self._model_call(request, ErrandRunner(asend=ask)).arun(send)
-        return await off_loop(self._keep, *sent) if self._host.collector.listeners else self._keep(*sent)
+        keep = partial(self._keep, request, *sent)
+        return await off_loop(keep) if self._host.collector.listeners else keep()
 
     def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], ToolResult]) -> ToolResult:
         return self._step(request).run(request.tool_call, lambda: handler(request))
@@ -152,21 +154,27 @@ class ContextGCMiddleware(AgentMiddleware[CollectedState, Any, Any]):
                 "ContextGC(agent_tools=[...]).",
             )
         bound = any(tool_name(tool) == RECALL_TOOL for tool in request.tools) and RECALL_TOOL not in foreign
-        return ModelCall(
+        call = ModelCall(
             history=request.messages,
             stored=entry_of(request.state.get(STATE_KEY), _NODE),
             origin=self._host.origin(config, _NODE),
             system=request.system_message,
             tool_tokens=schema_tokens([*request.tools, *_output_schemas(request.response_format)]),
+            deferred=deferred_tokens(request.tools),
             tools=request.tools,
             provider=provider_of_model(request.model, request.model_settings),
             window=None if self._host.collector.options.budget else input_window(request.model),
             silent_window=silent_window(request.model, request.model_settings),
             recall=self._host.has_recall and bound,
         )
+        return self._pauses.continued(call, request.state.get("messages", ()))
 
-    def _keep(self, ours: Request, response: ModelResponse[Any]) -> ExtendedModelResponse[Any]:
-        state = self._host.collector.answered(ours, next(iter(response.result), None))
+    def _keep(
+        self, request: ModelRequest[Any], ours: Request, response: ModelResponse[Any]
+    ) -> ExtendedModelResponse[Any]:
+        reply = next(iter(response.result), None)
+        state = self._host.collector.answered(ours, reply)
+        ours = self._pauses.answered(ours, state, reply, request.state.get("messages", ()))
         return ExtendedModelResponse(response, Command(update=update_for(ours, state, _NODE, "messages")))
 
 

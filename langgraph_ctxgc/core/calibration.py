@@ -38,7 +38,7 @@ def cache_is_off(calibration: Calibration) -> bool:
 
 def learn(known: Calibration, sent: Sent, usage: Usage, *, budget: int, ttl: float, sees_all: bool) -> Calibration:
     """`usage` must be that of the request `sent`. `sees_all`: our count covered system text and tool schemas."""
-    # Stale or summed figures, such as those of server-side tool loops, say nothing about this request.
+    # Stale figures, and those that a gateway has summed over rounds of its own, say nothing about this request.
     if not 0 < usage.input_tokens <= sent.tokens * _LARGEST_SCALE + budget // 2:
         return known
     return _learn_cache(_learn_count(known, sent.tokens, usage.input_tokens, budget, sees_all), sent, usage, ttl)

@@ -29,6 +29,8 @@ def reason_to_commit(view: View) -> Reason | None:
     if view.tokens > inputs.limit:
         return "budget full"
     new_turn = view.heap.objects[-1].kind == "user"
+    if view.heap.links.open_turn():
+        return None
     if view.tokens < sent.replan_above or (inputs.provider.prefers_turn_commit and not new_turn):
         return None
     calibration, cache = view.state.calibration, inputs.provider.cache

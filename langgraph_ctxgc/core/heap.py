@@ -12,8 +12,10 @@ from langchain_core.messages import AIMessage, BaseMessage, SystemMessage, ToolC
 
 from langgraph_ctxgc.core.objects import Exchange, HeapObject, Kind, Text, owner_of
 from langgraph_ctxgc.core.snapshots import Snapshots
-from langgraph_ctxgc.providers.blocks import text_of
+from langgraph_ctxgc.providers.blocks import addressed_text_of, items_of, media_of, text_of
+from langgraph_ctxgc.providers.links import Links
 from langgraph_ctxgc.providers.pairing import match_results
+from langgraph_ctxgc.providers.server_tools import answered_id, served_in
 from langgraph_ctxgc.text.unicode import encodable
 from langgraph_ctxgc.text.values import as_json
 
@@ -35,6 +37,8 @@ class Heap:
         self.head = 0
         """How many system messages open the history. They are no objects, and never collected."""
         self.objects: list[HeapObject] = []
+        self.links = Links()
+        """Between the objects, by their indexes."""
         self.task: HeapObject | None = None
         self.latest_user: HeapObject | None = None
         self.former: list[HeapObject] = []
@@ -75,7 +79,11 @@ class Heap:
         """The call that the address of a result or an argument names."""
         owner, number = self.get(address), [*address.split(".", 2), ""][1]
         if owner and number.isascii() and number.isdigit() and len(number) < 9:
-            return next(iter(owner.exchanges[int(number) - 1 : int(number)]), None) if int(number) else None
+            return (
+                next(iter((*owner.exchanges, *owner.served)[int(number) - 1 : int(number)]), None)
+                if int(number)
+                else None
+            )
         return None
 
     def messages_of(self, item: HeapObject) -> Sequence[BaseMessage]:
@@ -99,6 +107,7 @@ class Heap:
                 if self._first_use.get(id) == item.index:
                     del self._first_use[id]
         del self.objects[keep:], self._contents[keep:]
+        self.links.truncate(keep)
         self.task = next((o for o in self.objects if o.kind == "user"), None)
         self.latest_user = next((o for o in reversed(self.objects) if o.kind == "user"), None)
 
@@ -118,8 +127,11 @@ class Heap:
         # Results that answer no call are left out: in an archive, the edit of an older result looks like one.
         stray = set(unmatched)
         answers = [text for at, text in enumerate(texts) if at not in stray]
-        parts = [kind, said, *(f"{call['id']} {call['name']}{as_json(call['args'])}" for call in calls), *answers]
+        called = (f"{call['id']} {call['name']}{as_json(call['args'])}" for call in calls)
+        parts = [kind, addressed_text_of(first) if items_of(first) else said, *called, *answers]
         address = self._claim("s" if kind in ("step", "stray") else "u", parts)
+        if kind == "user" and items_of(first) and not (said or media_of(first)):
+            kind = "stray"  # An approval or a result has the user's role, but none of the user's words.
         exchanges = tuple(
             Exchange(f"{address}.{n}", call, Text(""), None, None, None)
             if at is None
@@ -128,7 +140,11 @@ class Heap:
         )
         chain = zlib.crc32(address.encode(), self.objects[-1].chain if self.objects else 0)
         strays = tuple(texts[at] for at in unmatched)
-        item = HeapObject(address, kind, len(self.objects), first.id, start, end, Text(said), exchanges, strays, chain)
+        served = tuple(self._served(first, address, len(exchanges) + 1))
+        item = HeapObject(
+            address, kind, len(self.objects), first.id, start, end, Text(said), exchanges, strays, chain, served
+        )
+        self.links.add(self.history[start:end], from_user=kind == "user")
         self.objects.append(item)
         self._by_address[address] = item
         for id in _call_ids(item):
@@ -136,6 +152,14 @@ class Heap:
         if kind == "user":
             self.task, self.latest_user = self.task or item, item
         return end
+
+    def _served(self, message: BaseMessage, address: str, first_number: int) -> Iterator[Exchange]:
+        holders = (self.links.holder(answered_id(item)) for item in items_of(message))
+        earlier = {str(x.call["id"]): x.call for at in holders if at is not None for x in self.objects[at].served}
+        for number, (call, text, failed) in enumerate(served_in(message, earlier), first_number):
+            status = "error" if failed else "success"
+            result = None if text is None else ToolMessage(text, tool_call_id=call["id"], status=status)
+            yield Exchange(f"{address}.{number}", call, Text(text or ""), result, None, None)
 
     def _claim(self, letter: str, parts: list[str]) -> str:
         content = hashlib.blake2b(encodable("\0".join(parts)).encode(), digest_size=16).digest()

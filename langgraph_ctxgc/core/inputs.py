@@ -1,5 +1,6 @@
 """The givens of one decision."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -41,6 +42,8 @@ class ViewInputs:
     standing: tuple[Note, ...] = ()
     """Notes that every request must hold, such as pins."""
     summary: Summary | None = None
+    deferred: Mapping[str, int] = field(default_factory=dict)
+    """The tokens of each tool that enters the prompt only once a message loads it."""
 
     @cached_property
     def style(self) -> tuple[object, ...]:

@@ -3,11 +3,9 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
-from langchain_core.messages import ToolMessage
-
 from langgraph_ctxgc.core.state import Attachment, Note
 from langgraph_ctxgc.core.view import View
-from langgraph_ctxgc.providers.blocks import takes_text
+from langgraph_ctxgc.providers.placement import place_for_note
 from langgraph_ctxgc.text.markers import quote
 from langgraph_ctxgc.text.tokens import count_tokens
 from langgraph_ctxgc.text.unicode import encodable
@@ -29,22 +27,19 @@ def unseen(view: View, notes: Iterable[Note]) -> list[Note]:
 
 
 def attach(view: View, notes: list[Note], *, unsent: bool) -> View:
-    """`unsent`: the newest object has not been sent in its present form, so it can still take text."""
+    """Those with a valid place. `unsent`: the newest object has not been sent in this form, so it can take text."""
     newest = view.heap.objects[-1]
     if not notes or view.shown[-1:] != [newest]:
         return view
-    part = view.renderings[-1].parts[-1]
-    last = view.heap.history[newest.start + part] if isinstance(part, int) else part
-    if unsent and newest.kind == "user":
-        added = [Attachment(newest.address, "before", tuple(notes))]
-    elif unsent and isinstance(last, ToolMessage) and takes_text(last):
-        # Inside a result, a note opens no new turn. But a rule there would read as the tool's own words.
-        inside = Attachment(newest.address, "inside", tuple(note for note in notes if note.layer != "L0"))
-        after = Attachment(newest.address, "after", tuple(note for note in notes if note.layer == "L0"))
-        added = [attachment for attachment in (inside, after) if attachment.notes]
-    else:
-        added = [Attachment(newest.address, "after", tuple(notes))]
-    return View(view.inputs, replace(view.state, attachments=(*view.attachments, *added)))
+    step = [view.heap.history[newest.start + p] if isinstance(p, int) else p for p in view.renderings[-1].parts]
+    known = {"unsent": unsent, "from_user": newest.kind == "user", "turn_open": bool(view.heap.links.open_turn())}
+    places = [place_for_note(step, is_rule=note.layer == "L0", **known) for note in notes]
+    added = [
+        Attachment(newest.address, place, tuple(note for note, its in zip(notes, places, strict=True) if its == place))
+        for place in ("before", "inside", "after")
+        if place in places
+    ]
+    return View(view.inputs, replace(view.state, attachments=(*view.attachments, *added))) if added else view
 
 
 def reminder(view: View) -> list[Note]:

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from langgraph_ctxgc.settings import Detector
 
 Kind = Literal["user", "step", "system", "stray"]
-"""`system` is a system message in mid-conversation; `stray` is a result whose call is missing."""
+"""`system` is a system message in mid-conversation; `stray` is a result that stands in no step."""
 
 RECALL_TOOL, PIN_TOOL = "recall", "pin"
 REFUSED = "ctxgc_refused"
@@ -144,6 +144,8 @@ class HeapObject:
     """Results in the step that answer none of its calls."""
     chain: int = field(repr=False)
     """A hash of every address up to this one."""
+    served: tuple[Exchange, ...] = field(default=(), repr=False)
+    """Uses of the provider's own tools, numbered after `exchanges`. One has no message if its result comes later."""
     renderings: dict[Any, Any] = field(default_factory=dict, repr=False)
 
     @property
@@ -152,4 +154,4 @@ class HeapObject:
 
     @cached_property
     def passages(self) -> tuple[Text, ...]:
-        return (self.said, *(part for x in self.exchanges for part in (x.arguments, x.result)))
+        return (self.said, *(part for x in (*self.served, *self.exchanges) for part in (x.arguments, x.result)))

@@ -4,15 +4,16 @@ import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
-from langchain_core.messages import AIMessage, BaseMessage, SystemMessage, ToolMessage
+from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 
 from langgraph_ctxgc.core.failures import open_failures
 from langgraph_ctxgc.core.held import Held, held_results
 from langgraph_ctxgc.core.objects import HeapObject, owner_of
+from langgraph_ctxgc.core.open_turn import allowed, parted
 from langgraph_ctxgc.core.passes import Draft, Fold, Mask, Pass, Prune
 from langgraph_ctxgc.core.state import Commit, Edit, State, Summary
 from langgraph_ctxgc.core.unseen_media import hides_unseen_media
-from langgraph_ctxgc.core.view import View, removes_object
+from langgraph_ctxgc.core.view import CONTAINER_ID, View, removes_object
 from langgraph_ctxgc.core.worth import standing_of
 from langgraph_ctxgc.display import Tabular
 from langgraph_ctxgc.errors import ContextGCWarning
@@ -71,6 +72,8 @@ class Planner:
         self._standing = {edit.address: edit for edit in before.state.edits}
         self.view = before
         self._compacting = False
+        self._anchored = {owner_of(x.address) for x in self.held.exchanges}
+        self._anchored.update(self.heap.objects[index].address for index in self.heap.links.lasting())
 
     def run(self, passes: Iterable[Pass], *, fresh_results: int = _FRESH_RESULTS) -> None:
         in_use = self._in_use(fresh_results)
@@ -87,11 +90,13 @@ class Planner:
             ]
             usable = [edit for edit in proposed if not self._void(edit)]
             waiting = {edit for edit in usable if edit.address in in_use or f"{owner_of(edit.address)}*" in in_use}
+            recent = [item for item in self.view.shown if item.address not in self._anchored]
+            waiting |= parted(self.heap, set(usable) - waiting, recent)
             self.deferred.update({edit.address: edit for edit in usable if edit in waiting})
             self.apply(edit for edit in usable if edit not in waiting)
 
     def apply(self, edits: Iterable[Edit]) -> None:
-        for edit in edits:
+        for edit in allowed(self.heap, edits):
             known = self.accepted.get(edit.address) or self._standing.get(edit.address)
             if known is None or _strength(edit) > _strength(known):
                 self.accepted[edit.address] = edit
@@ -135,6 +140,7 @@ class Planner:
     def _in_use(self, fresh_results: int) -> set[str]:
         """Addresses that no edit may name. A trailing star covers all parts of an object."""
         whole = [self.heap.task, self.heap.latest_user, self.heap.objects[-1], *self._unread()]
+        whole += (self.heap.objects[index] for index in self.heap.links.open_turn())
         used = {f"{item.address}*" for item in whole if item}
         for exchange in self.held.exchanges:
             used.update(
@@ -169,7 +175,7 @@ class Planner:
     def _committed(self, emergency: bool) -> State:
         state, heap = self.view.state, self.heap
         shown = self.view.shown
-        boundary = _fold_boundary(heap.objects, shown, {owner_of(x.address) for x in self.held.exchanges})
+        boundary = _fold_boundary(heap.objects, shown, self._anchored)
         commit = Commit(
             number=state.commit.number + 1 if state.commit else 1,
             at=heap.objects[-1].address,
@@ -231,7 +237,7 @@ def _strength(edit: Edit) -> tuple[int, int]:
 
 
 def violations(view: View) -> list[str]:
-    messages = view.messages()[view.heap.head :]
+    messages = [message for message in view.messages()[view.heap.head :] if message.id != CONTAINER_ID]
     found = list(_pairing(messages))
     if view.tokens > view.inputs.limit:
         found.append(f"the request would have {view.tokens} tokens, and {view.inputs.limit} fit")
@@ -253,8 +259,6 @@ def _pairing(messages: Sequence[BaseMessage]) -> Iterator[str]:
         if isinstance(message, ToolMessage):
             waiting.discard(message.tool_call_id)
             continue
-        if isinstance(message, SystemMessage):
-            yield "a system message would follow the head"
         if waiting:
             break
         waiting = {call["id"] for call in message.tool_calls} if isinstance(message, AIMessage) else set()

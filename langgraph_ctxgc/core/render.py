@@ -13,10 +13,13 @@ from langgraph_ctxgc.core.objects import Exchange, HeapObject
 from langgraph_ctxgc.core.state import Edit
 from langgraph_ctxgc.providers.blocks import hidden_text_of, media_tokens, text_of, with_text
 from langgraph_ctxgc.providers.calls import with_calls
+from langgraph_ctxgc.providers.citations import without_citations
+from langgraph_ctxgc.providers.links import without_linked
 from langgraph_ctxgc.providers.media import MediaPrices
 from langgraph_ctxgc.providers.pairing import match_results, non_empty, valid_step
 from langgraph_ctxgc.providers.reasoning import loses_reasoning, without_reasoning
-from langgraph_ctxgc.text.markers import block, data, defuse
+from langgraph_ctxgc.providers.server_tools import as_the_model_reads, loaded_tools, program_calls
+from langgraph_ctxgc.text.markers import block, data, defuse, inline, pointer
 from langgraph_ctxgc.text.tokens import count_tokens
 from langgraph_ctxgc.text.unicode import encodable
 from langgraph_ctxgc.text.values import as_json
@@ -33,10 +36,20 @@ class Rendering:
     """A number stands for the history's own message at that offset in the object."""
     tokens: int
     untouched: bool
+    loads: tuple[str, ...] = ()
+    """The deferred tools that it brings into the prompt. `tokens` leaves them out."""
 
 
-def render(inputs: ViewInputs, item: HeapObject, edits: tuple[Edit, ...] = (), *, unsigned: bool = False) -> Rendering:
-    key = (edits, unsigned, inputs.style)
+def render(
+    inputs: ViewInputs,
+    item: HeapObject,
+    edits: tuple[Edit, ...] = (),
+    *,
+    unsigned: bool = False,
+    lost: frozenset[str] = frozenset(),
+) -> Rendering:
+    """`lost` has the ids and the cited sources that the request lacks. What names them is taken out."""
+    key = (edits, unsigned, lost, inputs.style)
     known: Rendering | None = item.renderings.get(key)
     if known is None:
         originals = inputs.heap.messages_of(item)
@@ -45,19 +58,30 @@ def render(inputs: ViewInputs, item: HeapObject, edits: tuple[Edit, ...] = (), *
             messages = _step(inputs, item, originals, by_address, unsigned)
         else:
             messages = [_message(inputs, item, originals[0], by_address.get(item.address))]
+        if lost:
+            messages = without_linked(
+                [without_citations(m, lost) for m in messages], lost, _in_place_of(inputs, item, lost)
+            )
         offsets = {id(message): offset for offset, message in enumerate(originals)}
         parts = tuple(offsets.get(id(message), message) for message in messages)
         counted = {passage.text: passage for passage in (item.said, *(x.result for x in item.exchanges))}
         tokens = 0
-        for message in messages:
+        for message in as_the_model_reads(messages):
             text = text_of(message)
             tokens += (counted[text].tokens if text in counted else count_tokens(text)) + besides_text(
                 message, inputs.provider.media
             )
+        loads = tuple(name for message in messages for name in loaded_tools(message))
         if len(item.renderings) >= _KEPT_RENDERINGS:
             item.renderings.clear()
-        known = item.renderings[key] = Rendering(parts, tokens, parts == tuple(range(len(originals))))
+        known = item.renderings[key] = Rendering(parts, tokens, parts == tuple(range(len(originals))), loads)
     return known
+
+
+def _in_place_of(inputs: ViewInputs, item: HeapObject, lost: frozenset[str]) -> str:
+    gone = [x for x in item.served if x.call["id"] in lost] or item.exchanges
+    tools, size = ", ".join(dict.fromkeys(x.tool for x in gone)), sum(len(x.result.text) for x in gone)
+    return f"<ctxgc-masked {inline(tools, 80)}, {size} characters; {pointer(item.address, recall=inputs.recall)}>"
 
 
 def besides_text(message: BaseMessage, prices: MediaPrices) -> int:
@@ -75,10 +99,11 @@ def _message(inputs: ViewInputs, item: HeapObject, message: BaseMessage, edit: E
     text = stubs.cut_text(item, edit, recall=inputs.recall) if edit else encodable(item.text)
     if edit and (media := describe_media(message)):
         text += f"\n<ctxgc-trimmed without {media}>"
-    if item.kind == "system":
-        # Several providers refuse, hoist or drop a system message that is not at the head.
+    if item.kind == "system" and not (item.served or inputs.heap.links.open_turn(item.index)):
+        # Several providers refuse, hoist or drop a system message that is not at the head. But only such a message
+        # can change the tools, and a user's would end an open turn.
         return HumanMessage(block("system", text), id=message.id)
-    if item.kind == "stray":
+    if isinstance(message, ToolMessage):
         return _stray(text, message)
     return non_empty(message if text == item.text and not edit else with_text(message, text, keep_media=not edit))
 
@@ -92,8 +117,9 @@ def _step(
 ) -> list[BaseMessage]:
     reply, results = cast(AIMessage, originals[0]), cast(list[ToolMessage], list(originals[1:]))
     strays = [results[i] for i in match_results(reply, results)[1]]
+    for_code = program_calls(reply)
     for exchange in item.exchanges:
-        if exchange.offset:
+        if exchange.offset and exchange.call["id"] not in for_code:
             at = exchange.offset - 1
             results[at] = _result(inputs, exchange, results[at], edits.get(exchange.address))
     if loses_reasoning(reply, inputs.provider, unsigned=unsigned):

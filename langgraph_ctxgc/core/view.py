@@ -14,6 +14,8 @@ from langgraph_ctxgc.core.objects import HeapObject, Text, owner_of
 from langgraph_ctxgc.core.render import MESSAGE_TOKENS, Rendering, render
 from langgraph_ctxgc.core.state import Attachment, Commit, Edit, Layer, Note, State
 from langgraph_ctxgc.providers.blocks import text_of, with_suffix
+from langgraph_ctxgc.providers.citations import citable
+from langgraph_ctxgc.providers.lasting import with_container, with_system_messages_placed
 from langgraph_ctxgc.providers.pairing import TURN_TOKENS, taking_turns
 from langgraph_ctxgc.text.markers import block
 from langgraph_ctxgc.text.tokens import count_tokens
@@ -22,6 +24,7 @@ from langgraph_ctxgc.text.values import strings_in
 OUR_ID = "ctxgc-"
 """Opens the id of each message that stands for no message of the history."""
 DIGEST_ID = f"{OUR_ID}memory"
+CONTAINER_ID = f"{OUR_ID}container"
 
 _OPENER = Text(block("note", "The conversation starts here."))
 # Several model nodes may read one history.
@@ -66,13 +69,42 @@ class View:
         self.shown = shown_objects(self.heap, state)
 
     def rendering(self, item: HeapObject) -> Rendering:
+        return self._rendering(item, self._lost.get(item.index, frozenset()))
+
+    def _rendering(self, item: HeapObject, lost: frozenset[str]) -> Rendering:
         edits = self.edits.get(item.address, ())
-        return render(self.inputs, item, edits, unsigned=item.index <= self._unsigned_through)
+        return render(self.inputs, item, edits, unsigned=item.index <= self._unsigned_through, lost=lost)
+
+    @cached_property
+    def _lost(self) -> dict[int, frozenset[str]]:
+        """What each shown object refers to and the request lacks, by the object's index."""
+        links, shown = self.heap.links, {item.index: item for item in self.shown}
+        masked = {
+            at: [
+                str(x.call["id"]) for x in item.served if any(e.address == x.address for e in self.edits[item.address])
+            ]
+            for at, item in shown.items()
+            if item.served and item.address in self.edits
+        }
+        lost = links.broken(shown, masked)
+        # A later reply was written for this very request, so its citations hold.
+        if citing := [at for at in shown if at <= self._unsigned_through and links.cites(at)]:
+            sent = {
+                at: self._copies(item, self._rendering(item, lost.get(at, frozenset())))
+                for at, item in shown.items()
+                if at in links.sources
+            }
+            task = self.heap.task.index if self.heap.task else -1
+            known = citable(
+                links.sources, sent, numbered_through=task if self.state.evicted.trail else len(self.heap.objects)
+            )
+            lost |= {at: lost.get(at, frozenset()) | gone for at in citing if (gone := links.cites(at) - known)}
+        return lost
 
     @cached_property
     def renderings(self) -> list[Rendering]:
         """Those of the last view are taken over if this one only extends it."""
-        basis = (self.state.edits, self._unsigned_through, self.inputs.style)
+        basis = (self.state.edits, self._unsigned_through, self._lost, self.inputs.style)
         its_basis, shown, known = _last_renderings.get(self.heap, (None, [], []))
         if its_basis != basis or shown != self.shown[: len(shown)]:
             known = []
@@ -123,6 +155,8 @@ class View:
     def layers(self) -> dict[Layer, int]:
         sizes: dict[Layer, int] = {"L0": self.inputs.overhead, "L1": 0, "L2": 0, "L3": 0}
         sizes["L2"] = sum(rendering.tokens for rendering in self.renderings)
+        if deferred := self.inputs.deferred:
+            sizes["L2"] += sum(deferred.get(name, 0) for name in {n for each in self.renderings for n in each.loads})
         if self.heap.task:
             task = self.rendering(self.heap.task).tokens
             sizes["L0"] += task
@@ -165,7 +199,13 @@ class View:
                 request += history[item.start : item.end]
             else:
                 request += self._edited(item, rendering, attached.get(item.address, ()))
-        return request + inserts.get(len(self.shown), [])
+        request += inserts.get(len(self.shown), [])
+        if any(item.kind == "system" for item in self.shown):
+            request = with_system_messages_placed(request)
+        at, container = next(reversed(self.heap.links.containers.items()), (0, None))
+        if container and self.heap.objects[at] not in self.shown:
+            request = with_container(request, container, CONTAINER_ID)
+        return request
 
     def text(self) -> str:
         """All that the model can read."""

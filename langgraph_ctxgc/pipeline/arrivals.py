@@ -6,6 +6,7 @@ from dataclasses import replace
 from langgraph_ctxgc.core.evicted import summarise_evicted, trimmed_away
 from langgraph_ctxgc.core.inputs import ViewInputs
 from langgraph_ctxgc.core.objects import HeapObject
+from langgraph_ctxgc.core.open_turn import allowed
 from langgraph_ctxgc.core.passes import trim_arrivals
 from langgraph_ctxgc.core.state import State
 from langgraph_ctxgc.core.view import View
@@ -27,7 +28,7 @@ def take_in_arrivals(agenda: Agenda, inputs: ViewInputs) -> Decision:
         state = _following_rewrite(without(deleted, state, inputs) if deleted else state, inputs)
         agenda = replace(agenda, context=replace(context, state=state))
     edited = {edit.address for edit in state.edits}
-    trims = [edit for edit in trim_arrivals(inputs, context.arrivals) if edit.address not in edited]
+    trims = [edit for edit in allowed(heap, trim_arrivals(inputs, context.arrivals)) if edit.address not in edited]
     failed = {x.address: int(context.now) for item in context.just_happened for x in item.exchanges if x.failure}
     if trims or failed:
         state = replace(state, edits=(*state.edits, *trims), failed_at={**failed, **state.failed_at})

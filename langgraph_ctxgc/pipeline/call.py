@@ -77,6 +77,8 @@ class ModelCall:
     system: BaseMessage | None = None
     """A system message that is sent ahead of the history."""
     tool_tokens: int = 0
+    deferred: Mapping[str, int] = field(default_factory=dict)
+    """The tokens of each tool that `tool_tokens` leaves out, because it enters the prompt only once it is found."""
     overhead: int | None = None
     """The size of all system text and tool schemas, where only an earlier call could see them."""
     provider: Provider | None = None
@@ -98,7 +100,7 @@ class ModelCall:
     """Whether the adapter can reach a model by itself."""
     errand_done: ErrandDone | None = None
     tools: Sequence[Any] = ()
-    """Those that `tool_tokens` counts."""
+    """All that are bound."""
 
 
 @dataclass(frozen=True)

@@ -57,7 +57,9 @@ def strip_void_reasoning(decision: Decision) -> Decision:
     if current.get("bound"):
         inputs = replace(inputs, provider=replace(inputs.provider, reasoning="bound"))
     switched = known.get("by", GENERIC.name) not in (GENERIC.name, current["by"])
-    if call.reasoning_refused or switched or known.get("over") not in (None, current.get("over")):
+    # A commit that moves messages out renumbers the objects, but has voided all reasoning by then.
+    abandoned = not decision.plan and any(view.heap.links.abandons(o.index) for o in decision.context.arrivals)
+    if call.reasoning_refused or switched or abandoned or known.get("over") not in (None, current.get("over")):
         void: HeapObject | None = view.heap.objects[-1]
     else:
         void = _last_strange_reply(view, decision.context)

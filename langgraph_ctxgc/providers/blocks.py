@@ -7,6 +7,7 @@ from typing import Any, Literal, TypeVar
 from langchain_core.messages import AIMessage, BaseMessage
 
 from langgraph_ctxgc.providers.media import UNKNOWN_MEDIA, MediaPrices, block_tokens
+from langgraph_ctxgc.text.values import as_json
 
 Block = str | dict[str, Any]
 Kind = Literal["text", "media", "reasoning", "call", "marker", "other"]
@@ -25,14 +26,18 @@ _TYPES: dict[Kind, str] = {
 }
 _KINDS = {name: kind for kind, names in _TYPES.items() for name in names.split()}
 _TEXT_KEYS = ("text", "refusal", "output", "json")
-_SEALED_KEYS = {"signature", "encrypted_content", "redacted_content", "data"}
+_SEALED_KEYS = {"signature", "encrypted_content", "encrypted_stdout", "redacted_content", "data"}
+# The provider's blocks that the application sends, in a user's or a system message.
+_SENT_ITEMS = ("tool_addition", "tool_removal", "additional_tools", "configuration_update")
+_ANSWER_KEYS = ("approval_request_id", "call_id")
+_DEFINITION_KEYS = ("tool", "tools")
 _UNBILLED_KEYS = {"type", "id", "tool_use_id", "tool_call_id", "status", "base64", *MARKER_KEYS}
 
 
 def native(block: dict[str, Any]) -> dict[str, Any]:
     """The provider's own block, where LangChain has wrapped it."""
     value = block.get("value")
-    return value if block.get("type") == "non_standard" and isinstance(value, dict) else block
+    return value if str(block.get("type")).startswith("non_standard") and isinstance(value, dict) else block
 
 
 def type_of(block: Block) -> str:
@@ -101,12 +106,26 @@ def text_of(message: BaseMessage) -> str:
     return "\n".join(filter(None, (_text(block) for block in blocks_of(message) if _kind(message, block) == "text")))
 
 
+def addressed_text_of(message: BaseMessage) -> str:
+    """The text from which a message's address is made. Stored threads depend on it, so it never changes."""
+    if isinstance(message, AIMessage) or not items_of(message):
+        return text_of(message)
+    blocks = (block for block in blocks_of(message) if kind_of(block) not in ("media", "marker"))
+    return "\n".join(filter(None, map(_text, blocks)))
+
+
+def items_of(message: BaseMessage) -> list[dict[str, Any]]:
+    """The blocks of tools that the provider runs, and those we do not know. They are sent unchanged or not at all."""
+    if isinstance(message.content, str):
+        return []
+    return [native(block) for block in message.content if isinstance(block, dict) and _kind(message, block) == "other"]
+
+
 def hidden_text_of(message: BaseMessage) -> str:
-    """Other text that is billed as input: reasoning and the blocks of server-side tools. For counting only."""
-    if not isinstance(message, AIMessage):
-        return ""
-    hidden: list[Any] = [block for block in blocks_of(message) if kind_of(block) in ("reasoning", "other")]
-    hidden += [message.additional_kwargs.get(key) for key in ("reasoning_content", "reasoning")]
+    """Other text that is billed as input: reasoning and the provider's own blocks. For counting only."""
+    hidden: list[Any] = [block for block in blocks_of(message) if _kind(message, block) in ("reasoning", "other")]
+    if isinstance(message, AIMessage):
+        hidden += [message.additional_kwargs.get(key) for key in ("reasoning_content", "reasoning")]
     return "\n".join(_strings(hidden))
 
 
@@ -119,7 +138,8 @@ def media_of(message: BaseMessage) -> list[dict[str, Any]]:
 
 def media_tokens(message: BaseMessage, prices: MediaPrices = UNKNOWN_MEDIA) -> int:
     """An estimate of what a message's media cost. Reported usage corrects it later."""
-    return sum(block_tokens(native(block), type_of(block), prices) for block in media_of(message))
+    fetched = [part for _, part in fields_in(items_of(message)) if _is_file(part)]
+    return sum(block_tokens(native(block), type_of(block), prices) for block in (*media_of(message), *fetched))
 
 
 def takes_text(message: BaseMessage) -> bool:
@@ -127,6 +147,11 @@ def takes_text(message: BaseMessage) -> bool:
     if _is_screenshot(message):
         return False
     return all(type_of(block) not in ("tool_reference", "computer_call_output") for block in blocks_of(message))
+
+
+def takes_suffix(message: BaseMessage) -> bool:
+    """False too where text could only take the place of all that is there, as with Claude's search results."""
+    return takes_text(message) and all(type_of(block) != "search_result" for block in blocks_of(message))
 
 
 def with_text(message: Message, text: str, *, keep_media: bool) -> Message:
@@ -156,7 +181,7 @@ def with_text(message: Message, text: str, *, keep_media: bool) -> Message:
 
 def with_suffix(message: Message, text: str) -> Message:
     """The message with `text` added as its last paragraph."""
-    if not text or not takes_text(message):
+    if not text or not takes_suffix(message):
         return message
     blocks = blocks_of(message)
     if isinstance(message.content, str) or any(type_of(block) == CUSTOM_OUTPUT for block in blocks):
@@ -175,10 +200,31 @@ def is_blank(message: BaseMessage) -> bool:
     return True
 
 
+def fields_in(value: Any) -> Iterator[tuple[str, Any]]:
+    """Everything nested in a value, in order, each with the key that it stands under."""
+    pending: list[tuple[str, Any]] = [("", value)]
+    while pending:
+        key, item = pending.pop()
+        yield str(key), item
+        if isinstance(item, dict):
+            pending += reversed(item.items())
+        elif isinstance(item, list):
+            pending += [(key, inner) for inner in reversed(item)]
+
+
 def _kind(message: BaseMessage, block: Block) -> Kind:
-    """Only a model writes reasoning, calls and server-side blocks. Anyone else's unknown blocks are data."""
+    """Only a model writes reasoning and calls. Anyone else's unknown blocks are data, unless they name an id."""
     kind = kind_of(block)
-    return kind if isinstance(message, AIMessage) or kind in ("media", "marker") else "text"
+    if isinstance(message, AIMessage) or kind in ("media", "marker"):
+        return kind
+    if kind != "other" or message.type == "tool" or not isinstance(block, dict):
+        return "text"
+    return kind if type_of(block) in _SENT_ITEMS or any(key in native(block) for key in _ANSWER_KEYS) else "text"
+
+
+def _is_file(part: Any) -> bool:
+    """A file inside a server's result, such as a fetched PDF."""
+    return isinstance(part, dict) and isinstance(source := part.get("source"), dict) and source.get("type") == "base64"
 
 
 def _is_screenshot(message: BaseMessage) -> bool:
@@ -216,7 +262,11 @@ def _strings(value: Any) -> Iterator[str]:
     pending: list[tuple[object, Any]] = [("", value)]
     while pending:
         key, item = pending.pop()
-        if isinstance(item, dict):
+        if key in _DEFINITION_KEYS:
+            yield as_json(item)
+        elif isinstance(item, dict) and (document := plain_document(item)) is not None:
+            yield document
+        elif isinstance(item, dict) and not _is_file(item):
             pending += reversed([(name, inner) for name, inner in item.items() if name not in _UNBILLED_KEYS])
         elif isinstance(item, list):
             pending += [(key, inner) for inner in reversed(item)]

@@ -72,6 +72,11 @@ class Provider:
     api: str = field(default="", compare=False)
     """The format in which its client sends and receives reasoning. Empty if that is not known."""
 
+    @property
+    def defers_tools(self) -> bool:
+        """Whether its client may pass `defer_loading` on. The others send such a tool like any other."""
+        return self.api in ("anthropic", "openai", "")
+
 
 GENERIC = Provider("generic", Cache(read=0.1, write=1.25, ttl=300))
 
@@ -113,7 +118,7 @@ _ALIASES = {
 _VERSION = re.compile(
     r"(?:claude|fable|mythos|opus|sonnet|haiku|gpt|gemini)-(?:[a-z]{1,12}-)?v?(\d{1,2})(?:[-.](\d{1,2}))?(?!\d)"
 )
-_OPENAI_MODEL = re.compile(r"gpt-\d|\bo\d\b|codex")
+_OPENAI_MODEL = re.compile(r"gpt-\d|gpt-daybreak|\bo\d\b|codex")
 _CLAUDE_MODEL = re.compile(r"claude|(?:fable|mythos|opus|sonnet|haiku)-\d")
 _MISTRAL_MODEL = re.compile(r"(?:mi|mini|magi|dev|code|math)stral|(?:mi|pi|vo)xtral")
 # A word in the name of a client or in a reply's `model_provider`, and the format that it stands for. The first counts.
@@ -126,6 +131,11 @@ _APIS = {
     "ollama": "ollama",
 }
 _LATEST = (99, 0)
+# These keep a prefix for up to a day. That is no promise, and the first miss shortens it.
+_KEPT_A_DAY = re.compile(r"gpt-(?:4\.1|5|5\.[1245])(?:-\d{4}.*)?$")
+_NOVA_WITH_CACHE, _KEPT_HALF_AN_HOUR = re.compile(r"nova-(?:2-)?(?:micro|lite|pro)"), re.compile(r"ergo|glm-5\.4")
+# Their profiles give the limit on input, and not the whole window.
+_INPUT_LIMIT = 272_000
 
 
 def provider_named(name: str) -> Provider:
@@ -144,6 +154,8 @@ def provider_of_model(model: object, settings: Mapping[str, Any] | None = None) 
     if bound is None:
         return None
     provider = _recognise(bound.client, bound.name)
+    if provider and bound.option("prompt_cache_retention") == "in_memory":
+        return replace(provider, cache=replace(provider.cache, ttl=min(provider.cache.ttl, _AUTOMATIC.ttl)))
     marker = bound.option("cache_control", "prompt_cache_options")
     if provider is None or not isinstance(marker, Mapping):
         return provider
@@ -171,8 +183,8 @@ def input_window(model: object) -> int | None:
 def _input_window(bound: BoundModel) -> int | None:
     profile = bound.model.profile or {}
     window = profile.get("max_input_tokens")
-    if not window:
-        return None
+    if not window or window == _INPUT_LIMIT:
+        return window or None
     asked = bound.option("max_tokens", "max_completion_tokens", "max_output_tokens")
     if isinstance(asked, int) and asked > 0:
         return window - min(asked, window // 2)
@@ -198,8 +210,10 @@ def _maker(route: str, model: str) -> Provider | None:
         return _claude("bedrock" if "bedrock" in route else "anthropic", model, version)
     if _MISTRAL_MODEL.search(model) or "mistral" in route:
         return _PROVIDERS["mistral"]
-    if "bedrock" in route:
-        return replace(GENERIC, name="bedrock")
+    if "bedrock" in route and not _OPENAI_MODEL.search(model):
+        # Ergo and GLM also cache unasked, and the client would put a marker on the tools, where Ergo takes none.
+        cache = replace(GENERIC.cache, ttl=1800) if _KEPT_HALF_AN_HOUR.search(model) else GENERIC.cache
+        return Provider("bedrock", cache, needs_markers=bool(_NOVA_WITH_CACHE.search(model)))
     if "deepseek" in model or "deepseek" in route:
         return _reading_at(0.033 if "pro" in model else 0.02, _PROVIDERS["deepseek"])
     if "anthropic" in route:
@@ -236,7 +250,8 @@ def _gemini(version: tuple[int, int]) -> Provider:
 def _openai(model: str, version: tuple[int, int]) -> Provider:
     if version < (5, 6) or (version == _LATEST and re.search(r"\bo\d\b", model)):
         read = 0.1 if (5, 0) <= version < _LATEST else 0.5 if re.search(r"gpt-4o|\bo1\b|\bo3-mini", model) else 0.25
-        return Provider("openai", replace(_AUTOMATIC, read=read), media=OPENAI_MEDIA)
+        cache = replace(_AUTOMATIC, read=read, ttl=86_400 if _KEPT_A_DAY.search(model) else _AUTOMATIC.ttl)
+        return Provider("openai", _PRESETS["none"] if "-pro" in model else cache, media=OPENAI_MEDIA)
     read = 0.05 if (6, 1) <= version < _LATEST and "-sol" in model else 0.1
     return replace(_reading_at(read, _PROVIDERS["openai"]), prefers_turn_commit=version >= (6, 2))
 

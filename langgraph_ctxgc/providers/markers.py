@@ -47,7 +47,10 @@ def place_markers(prompt: Prompt, model: object, provider: Provider) -> Prompt:
     if _marked_blocks(prompt.messages) or _markers_outside_messages(prompt, model):
         return prompt
     lifetime = {"ttl": "1h"} if provider.cache.ttl >= _HOUR else {}
-    if first.client == _CONVERSE and not hasattr(first.model, "_apply_cache_points"):
+    marks_itself = hasattr(first.model, "_apply_cache_points")
+    if "nova" in first.name and not marks_itself:  # Only that method knows where Nova takes no marker.
+        return prompt
+    if first.client == _CONVERSE and not marks_itself:
         return _with_cache_points(prompt, {"cachePoint": {"type": "default", **lifetime}})
     marker = {"type": "ephemeral", **lifetime}
     # Bedrock's clients write the marker into the last block, which may be the history's own.

@@ -8,6 +8,7 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolCa
 
 from langgraph_ctxgc.providers.blocks import CUSTOM_OUTPUT, Message, blocks_of, is_blank, type_of, with_text
 from langgraph_ctxgc.providers.calls import Call, call_id, replace_calls, unlisted_calls
+from langgraph_ctxgc.providers.server_tools import is_paused, program_calls
 from langgraph_ctxgc.text.unicode import sha256
 
 NO_RESULT = "[No result was recorded for this call.]"
@@ -47,14 +48,16 @@ def valid_step(
         new = [_parsed(call, new_id) for call, new_id in zip(old, ids, strict=True)]
         reply = replace_calls(reply, old, new).model_copy(update={"invalid_tool_calls": []})
     step: list[BaseMessage] = [non_empty(reply)]
+    for_code = program_calls(reply)
     for call, new_id, index in zip(reply.tool_calls, ids, matches, strict=False):
-        step.append(_placeholder(reply, call) if index is None else non_empty(_answering(results[index], new_id)))
+        result = _placeholder(reply, call) if index is None else _answering(results[index], new_id)
+        step.append(result if new_id in for_code else non_empty(result))
     return step + [results[index] for index in matches[len(ids) :] if index is not None]
 
 
 def non_empty(message: Message) -> Message:
     """The message, with a placeholder if it has no content that a provider would accept."""
-    if not is_blank(message):
+    if not is_blank(message) or (is_paused(message) and isinstance(message.content, list) and message.content):
         return message
     if not isinstance(message, AIMessage):
         return with_text(message, NO_CONTENT, keep_media=True)

@@ -17,7 +17,8 @@ def has_reasoning(reply: AIMessage) -> bool:
         return True
     if isinstance(reply.content, str):
         return False
-    return any(kind_of(block) == "reasoning" or field_of(block, "signature") for block in reply.content)
+    blocks = (block for block in reply.content if kind_of(block) != "other")
+    return any(kind_of(block) == "reasoning" or field_of(block, "signature") for block in blocks)
 
 
 def loses_reasoning(reply: AIMessage, reader: Provider, *, unsigned: bool) -> bool:
@@ -45,7 +46,7 @@ def without_reasoning(reply: AIMessage) -> AIMessage:
 
 def _untied(block: Block) -> Block:
     """OpenAI refuses an item whose id says that it followed reasoning, when that reasoning is missing."""
-    if isinstance(block, str):
+    if isinstance(block, str) or kind_of(block) == "other":  # Its signature is its own, as a compaction's is.
         return block
     if type_of(block) not in _ITEMS:
         return without(block, "signature", "item_id")

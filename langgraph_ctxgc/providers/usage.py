@@ -6,6 +6,9 @@ from typing import Any
 
 from langchain_core.messages import AIMessage
 
+from langgraph_ctxgc.providers.blocks import items_of
+from langgraph_ctxgc.providers.server_tools import answered_id, ran_on_server
+
 
 @dataclass(frozen=True)
 class Usage:
@@ -28,6 +31,19 @@ def usage_of(reply: AIMessage) -> Usage | None:
         return None
     # Some gateways leave cached tokens out of the total.
     return Usage(reported if reported >= read + write else reported + read + write, read, write)
+
+
+def request_usage(reply: AIMessage) -> Usage | None:
+    """The usage of the request alone. A provider that ran tools reports the sum over its rounds."""
+    if not ran_on_server(reply):
+        return usage_of(reply)
+    reported = reply.response_metadata.get("usage")
+    rounds = reported.get("iterations") if isinstance(reported, Mapping) else None
+    # If the reply opens with a result, even the first round has read more than was sent.
+    if not rounds or rounds[0].get("type") != "message" or any(map(answered_id, items_of(reply)[:1])):
+        return None
+    plain, read, write = (rounds[0].get(f"{kind}input_tokens") or 0 for kind in ("", "cache_read_", "cache_creation_"))
+    return Usage(plain + read + write, read, write)
 
 
 def _total(details: Mapping[str, Any], *endings: str) -> int:

@@ -22,7 +22,7 @@ class CommitRequests(Feature):
 
     def before_call(self, context: CallContext) -> Demands:
         token, origin = context.directives.get(_ASKED), context.call.origin
-        if token in (None, _LATEST.get(context.state)):
+        if token in (None, _LATEST.get(context.state)) or context.heap.links.open_turn():
             return Demands()
         here, served = [token, context.heap.objects[-1].chain], context.directives.get(_SERVED, [None])
         if served[0] == token:

@@ -80,6 +80,10 @@ class Handoff(Feature):
         most = note_room(commit.room if commit else 0, inputs.policy.layers.digest)
         if last is None or last.chain != sent.chain or most < _SHORTEST:
             return None
+        while last and (turn := view.heap.links.open_turn(last.index)):  # A message would end the provider's turn.
+            last = view.heap.objects[turn.start - 1] if turn.start else None
+        if last is None or (last.address != sent.newest and last not in view.shown[1:]):
+            return None
         asked = context.directives.get(_FOCUS)
         text = instruction(most, asked["text"] if asked and asked["token"] != _FOCUS_SERVED.get(view.state) else "")
         if (tokens := sent.tokens + count_tokens(text) + MESSAGE_TOKENS) > inputs.budget:
