@@ -12,6 +12,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 
 from langgraph_ctxgc.adapters.errands import ErrandRunner, agent_model_runner, helper_model_runner, is_chat_model
 from langgraph_ctxgc.adapters.internals import checkpointer_of, runtime_of
+from langgraph_ctxgc.adapters.rewritten import Rewrites
 from langgraph_ctxgc.adapters.schemas import deferred_tokens, schema_tokens, tool_name
 from langgraph_ctxgc.collector import Collector
 from langgraph_ctxgc.core.objects import RECALL_TOOL
@@ -32,6 +33,9 @@ class Host:
     recall_is_bound: bool = False
     """A model or a ToolNode was given the recall tool of `gc.tools`."""
     has_retriever_node: bool = False
+    guards_tools: bool = False
+    """Some graph runs its tools under the guards."""
+    rewrites: Rewrites = field(default_factory=Rewrites)
     message_keys: dict[str, None] = field(default_factory=lambda: {"messages": None})
     """Where the graphs keep their messages, so that our tools can find them."""
 

@@ -56,7 +56,7 @@ class ContextGCMiddleware(AgentMiddleware[CollectedState, Any, Any]):
     state_schema = CollectedState
 
     def __init__(self, host: Host, specs: Sequence[ToolSpec], *, replaces_summarizer: bool) -> None:
-        self.replaces_summarizer = replaces_summarizer
+        self.replaces_summarizer, host.guards_tools = replaces_summarizer, True
         if replaces_summarizer:
             _warn_if_summarizer_stays(host)
         self._host, self.tools = host, [agent_tool(spec, host) for spec in specs]
@@ -172,9 +172,11 @@ class ContextGCMiddleware(AgentMiddleware[CollectedState, Any, Any]):
     def _keep(
         self, request: ModelRequest[Any], ours: Request, response: ModelResponse[Any]
     ) -> ExtendedModelResponse[Any]:
-        reply = next(iter(response.result), None)
+        reply, stored = next(iter(response.result), None), request.state.get("messages", ())
+        names = [tool.name for tool in self.tools]
+        self._host.rewrites.note(ours.call.origin.thread_id, stored, request.messages, reply, names)
         state = self._host.collector.answered(ours, reply)
-        ours = self._pauses.answered(ours, state, reply, request.state.get("messages", ()))
+        ours = self._pauses.answered(ours, state, reply, stored)
         return ExtendedModelResponse(response, Command(update=update_for(ours, state, _NODE, "messages")))
 
 

@@ -32,7 +32,7 @@ def final_message(host: Host, history: Sequence[BaseMessage], config: RunnableCo
     """What to answer in the model's place, if the run must end."""
     guard = tool_guard(host.collector.features)
     if guard.needs_durable_log:
-        _require_durable_log(host, config)
+        _require_protection(host, config)
     origin = host.origin(config)
     with host.collector.heaps.open(origin, history) as heap:
         stop = guard.reason_to_stop(heap.objects)
@@ -57,7 +57,12 @@ def record(origin: CallOrigin, event: Event, config: RunnableConfig) -> None:
     announce([event], config, stream=origin.stream_events)
 
 
-def _require_durable_log(host: Host, config: RunnableConfig) -> None:
+def _require_protection(host: Host, config: RunnableConfig) -> None:
+    if not host.guards_tools:
+        raise SettingsError(
+            "Tools with side effects are declared, but no tool node is guarded, so they could run twice. "
+            "Pass tool_node=... to attach, or use gc.wrap(ToolNode(tools))."
+        )
     saver = checkpointer_of(config.get("configurable", {}))
     if is_durable(saver) and not host.store_beside(saver).database.durable:
         raise SettingsError(

@@ -30,6 +30,7 @@ def guard_tool_node(node: ToolNode, host: Host) -> ToolNode:
     """A copy that is still a ToolNode. Its `wrap_tool_call` hook would change which errors it handles."""
     if is_guarded(node):
         raise SettingsError("This ToolNode is already guarded. Attach or wrap each node once.")
+    host.guards_tools = True
     guarded = copy.copy(node)
     parts = ToolNodeParts(guarded)
     parts.redirect(_Hooks(guarded, parts, host))
@@ -72,6 +73,7 @@ class GuardedNode(Runnable[Any, Any]):
 
     def __init__(self, node: Runnable[Any, Any], spec: NodeSpec) -> None:
         self.name, self._node, self._spec = node.name, node, spec
+        spec.host.guards_tools = True
 
     def invoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
         batch = _Batch(self._spec, input, config or ensure_config())

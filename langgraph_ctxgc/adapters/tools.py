@@ -31,7 +31,9 @@ def conversation(host: Host, config: RunnableConfig) -> Iterator[Conversation]:
     entries = entries_in_replies(history) if entries is MISSING else entries
     states = filter(None, map(load_state, entries.values() if isinstance(entries, dict) else ()))
     origin = host.origin(config, channel=channel)
-    with host.collector.heaps.open(origin, history[:running] if pending else history) as heap:
+    if pending:
+        history = host.rewrites.readable(origin.thread_id, history[:running], history[running])
+    with host.collector.heaps.open(origin, history) as heap:
         # Of several model nodes, the one that made this call sent its request last.
         state = max(states, key=lambda s: ((last := heap.get(s.sent.newest)) and last.index) or 0, default=State())
         yield Conversation(origin, heap, state, pending)

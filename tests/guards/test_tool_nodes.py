@@ -112,3 +112,11 @@ def test_without_the_feature_every_call_runs(way):
     collector.features = [feature for feature in collector.features if not isinstance(feature, Guarding)]
     agent = build(way, gc, Scripted(script=[call("shell", command="make")] * 8), [shell({"make": "error: no rule"})])
     assert [m.text for m in agent.invoke(say("Go."), THREAD)["messages"] if m.type == "tool"] == ["error: no rule"] * 8
+
+
+@pytest.mark.parametrize("way", ["wrap", "nodes", "hook"])
+def test_side_effects_that_nothing_guards_are_an_error_before_any_runs(way):
+    gc, model = ContextGC(9_000, guards=Guards(side_effects=["shell"])), Scripted(script=[MAKE])
+    with pytest.raises(SettingsError, match="no tool node is guarded"):
+        build(way, gc, model, [BROKEN]).invoke(say("Go."))
+    assert model.requests == []

@@ -154,3 +154,15 @@ def test_a_store_that_fails_or_is_missing_is_only_a_warning():
 def test_a_store_namespace_that_cannot_be_meant_is_refused(wrong):
     with pytest.raises(SettingsError, match="store_namespace"):
         Memory(store_namespace=wrong)
+
+
+def test_a_store_without_an_index_is_read_beyond_its_first_page():
+    store = InMemoryStore()
+    for number in range(900):
+        store.put(("memories", "alice"), str(number), {"content": CODE if number == 450 else f"Read book {number}."})
+    assert CODE in ask(remembering(), store=store, user_id="alice")
+
+
+def test_a_fact_that_is_too_long_to_show_says_so(gc):
+    long = gc.facts.add(CODE + " Mind the step." * 90, source="app")
+    assert f"only the start of its {len(long.fact)} characters" in ask(gc, user_id="alice")

@@ -36,8 +36,9 @@ class Tracer(BaseCallbackHandler):
             self.own_spans.append(metadata)
 
 
-def collector(**settings):
-    return ContextGC(6_000, guards=Guards(side_effects=["shell"]), embeddings=WordEmbeddings(), **settings)
+def collector(way="middleware", **settings):
+    guards = Guards(side_effects=["shell"] if way in ("middleware", "attach") else [])
+    return ContextGC(6_000, guards=guards, embeddings=WordEmbeddings(), **settings)
 
 
 def assert_adds_up(spans, usage):
@@ -51,7 +52,7 @@ def assert_adds_up(spans, usage):
 
 @pytest.mark.parametrize("way", WAYS_IN)
 def test_the_spans_of_a_run_add_up_to_its_usage(way):
-    gc, tracer = collector(), Tracer()
+    gc, tracer = collector(way), Tracer()
     agent = build(way, gc, Scripted(script=SCRIPT), TOOLS, checkpointer=InMemorySaver())
     agent.invoke(say("Go."), {**THREAD, "callbacks": [tracer], "metadata": {"team": "billing"}})
     usage = gc.thread(THREAD).usage(price=1e6)
@@ -63,7 +64,7 @@ def test_the_spans_of_a_run_add_up_to_its_usage(way):
 
 @pytest.mark.parametrize("way", ["middleware", "wrap", "nodes"])
 async def test_async_runs_and_retriever_nodes_too(way):
-    gc, tracer = collector(), Tracer()
+    gc, tracer = collector(way), Tracer()
     await build_with_facts(way, gc, Scripted(script=reads(9))).ainvoke(say("Go."), {**THREAD, "callbacks": [tracer]})
     assert_adds_up(tracer.own_spans or tracer.model_spans, gc.thread(THREAD).usage(price=1e6))
 

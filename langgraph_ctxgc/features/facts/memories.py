@@ -26,7 +26,7 @@ from langgraph_ctxgc.text.markers import quote
 from langgraph_ctxgc.text.unicode import encodable
 
 _SLOT = "memory "
-_MOST_READ = 200
+_PAGE, _MOST_READ = 200, 2_000
 _QUERY_CHARS = 4000
 _CLOSE = 0.35  # the store's own score, mostly a cosine
 _SECONDS = 5
@@ -104,11 +104,7 @@ class GraphMemories(Feature):
 def _look_up(store: Any, namespace: Namespace, request: str, sent: Sequence[str], now: float) -> _Found:
     query = encodable(redact(request[-_QUERY_CHARS:])).strip()
     # Stores in SQL match a prefix of the joined text, by which "al" would get the memories of "alice".
-    items = [
-        item
-        for item in store.search(namespace, query=query or None, limit=_MOST_READ)
-        if tuple(item.namespace[: len(namespace)]) == namespace
-    ]
+    items = [item for item in _read(store, namespace, query) if tuple(item.namespace[: len(namespace)]) == namespace]
     facts = {_slot(item): fact for item in items if (fact := _as_fact(item))}
     close = [_slot(item) for item in items if (item.score or 0) >= _CLOSE and _slot(item) in facts]
     best = list(dict.fromkeys([*_by_words(facts, query, now), *close]))[:FOR_A_REQUEST]
@@ -118,6 +114,14 @@ def _look_up(store: Any, namespace: Namespace, request: str, sent: Sequence[str]
         if tuple(place[: len(namespace)]) == namespace:
             standing[slot] = facts.get(slot) or _as_fact(store.get(tuple(place), key))
     return _Found({slot: facts[slot] for slot in best}, standing)
+
+
+def _read(store: Any, namespace: Namespace, query: str) -> Iterator[Any]:
+    """A store with an index gives the closest first. Without one, the memory that matters may be on any page."""
+    for offset in range(0, _MOST_READ, _PAGE):
+        yield from (page := store.search(namespace, query=query or None, limit=_PAGE, offset=offset))
+        if len(page) < _PAGE or page[-1].score is not None:
+            return
 
 
 def _by_words(facts: Mapping[str, Fact], query: str, now: float) -> list[str]:

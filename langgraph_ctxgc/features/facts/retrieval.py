@@ -128,4 +128,6 @@ def note_of(fact: Fact, layer: Layer) -> Note:
     when = datetime.fromtimestamp(fact.ts, UTC).strftime("%Y-%m-%d %H:%MZ")
     about = f"{when}, {inline(fact.type, 30)}, source {quote(fact.source, 80)}, confidence {fact.confidence:.2g}"
     instead = f" Mitigation: {quote(fact.mitigation, _SHOWN_CHARS)}" if fact.mitigation else ""
+    if len(fact.fact) > _SHOWN_CHARS:
+        about += f", only the start of its {len(fact.fact)} characters"
     return Note(_SLOT + fact.id, f"Stored fact ({about}): {quote(fact.fact, _SHOWN_CHARS)}{instead}", layer)
