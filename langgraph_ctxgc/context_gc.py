@@ -12,6 +12,7 @@ from langchain_core.messages import BaseMessage, SystemMessage
 from langchain_core.runnables import Runnable, RunnableConfig, ensure_config
 
 from langgraph_ctxgc.adapters.channel import can_remove
+from langgraph_ctxgc.adapters.first_guesses import NotAPart
 from langgraph_ctxgc.adapters.host import Host, NodeSpec
 from langgraph_ctxgc.adapters.nodes import CollectorNode, PreModelHook, view_of
 from langgraph_ctxgc.adapters.shapes import messages_in, value_in
@@ -42,6 +43,7 @@ from langgraph_ctxgc.features.recall.tool import Recall
 from langgraph_ctxgc.features.rollback.restore import Restore
 from langgraph_ctxgc.features.rollback.undo import Rollback
 from langgraph_ctxgc.features.usage.metering import HelperBills, Metering
+from langgraph_ctxgc.features.usage.period import When
 from langgraph_ctxgc.features.usage.stored import stored_usage
 from langgraph_ctxgc.features.usage.totals import DEFAULT_PRICE, Usage
 from langgraph_ctxgc.pipeline.attachments import attach_notes
@@ -78,7 +80,7 @@ if TYPE_CHECKING:
     from langgraph_ctxgc.storage.database import Location
 
 
-class ContextGC:
+class ContextGC(NotAPart):
     """Keeps an agent's prompt small, cheap and valid. One object serves any number of graphs and threads.
 
     Args:
@@ -165,7 +167,7 @@ class ContextGC:
         ]
         named = None if agent_tools is None else require_strings("agent_tools", agent_tools)
         self._tool_specs = chosen_tools([spec for feature in features for spec in feature.tools()], named)
-        collector = Collector(options, [*features, Metering(self._tool_specs, helper_bills)], alerts)
+        collector = Collector(options, [*features, Metering(budget, self._tool_specs, helper_bills)], alerts)
         stores.on_first_use.append(lambda used: used.database.on_thread_deleted.append(collector.forget))
         keeper = self._facts.keeper
         stores.on_first_use.append(lambda used: keeper.keep(used.database))
@@ -182,6 +184,7 @@ class ContextGC:
     @property
     def tools(self) -> list[BaseTool]:
         """The agent's tools, to bind in a hand-built graph. The first is `recall`."""
+        self._host.bindable = self._tools
         return list(self._tools)
 
     def middleware(self, *, replace_summarizer: bool = False) -> AgentMiddleware[Any, Any, Any]:
@@ -272,10 +275,23 @@ class ContextGC:
             raise SettingsError('Name the thread by its id, or by a config like {"configurable": {"thread_id": "1"}}.')
         return Thread(str(thread_id), self._host)
 
-    def usage(self, *, price: float = DEFAULT_PRICE) -> Usage:
-        """The totals of `Thread.usage` for every thread in the store."""
-        store = self._host.stores.use()
-        return stored_usage(store, store.audit.scopes(), self._host.collector.options, price)
+    def usage(
+        self,
+        *,
+        since: When | None = None,
+        until: When | None = None,
+        price: float = DEFAULT_PRICE,
+        window: int | None = None,
+    ) -> Usage:
+        """Tokens and bill of every thread in the store, with the collector and without.
+
+        Args:
+            since: How long ago ("7d", "12h", a timedelta), a day ("2026-03-01", "yesterday") or a time.
+            until: The same. A day counts whole, in UTC.
+            price: Dollars for a million uncached input tokens.
+            window: The input tokens that the model takes, in place of what its profile said.
+        """
+        return stored_usage(self._host.stores.use(), None, self._host.collector.options, price, since, until, window)
 
     def erase(self, namespace: str, *, dry_run: bool = False) -> Erasure:
         """Forget a user: all versions of the namespace's facts, and the threads that ran under it. Safe to repeat.

@@ -65,6 +65,13 @@ def html_table(caption: str, records: Sequence[Mapping[str, object]]) -> str:
     return f'<div class="tex2jax_ignore mathjax_ignore"><p>{html.escape(caption)}</p><table>{table}</table></div>'
 
 
+def moment(seconds: float) -> str:
+    try:
+        return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M:%SZ}"
+    except (ValueError, OverflowError, OSError):  # The clock is the user's own.
+        return f"{seconds:g}"
+
+
 def _record(row: Any) -> dict[str, object]:
     return {field.name: getattr(row, field.name) for field in fields(row) if field.repr}
 

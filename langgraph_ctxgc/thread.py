@@ -28,6 +28,7 @@ from langgraph_ctxgc.features.recall.answers import FAILURES, Wanted, recall_tex
 from langgraph_ctxgc.features.recall.archive import ArchivedHistory
 from langgraph_ctxgc.features.rollback.restore import ask_to_restore
 from langgraph_ctxgc.features.rollback.undo import ask_to_undo
+from langgraph_ctxgc.features.usage.period import When
 from langgraph_ctxgc.features.usage.stored import stored_usage
 from langgraph_ctxgc.features.usage.totals import DEFAULT_PRICE, Usage
 from langgraph_ctxgc.pipeline.call import CallOrigin
@@ -125,13 +126,20 @@ class Thread:
             _require_text(kind=kind)
         return Rows(record.event for _, record in self._records(kinds))
 
-    def usage(self, *, price: float = DEFAULT_PRICE) -> Usage:
-        """Tokens and bill, with the collector and without. `price` is in dollars for a million input tokens."""
+    def usage(
+        self,
+        *,
+        since: When | None = None,
+        until: When | None = None,
+        price: float = DEFAULT_PRICE,
+        window: int | None = None,
+    ) -> Usage:
+        """Tokens and bill, with the collector and without. The arguments are those of `ContextGC.usage`."""
         store = self._store
         scopes = [scope for scope in store.audit.scopes(self.id) if self.namespace in (None, scope.namespace)]
         if not scopes and (self.namespace is not None or not store.knows(self.id)):
             raise self._unknown()
-        return stored_usage(store, scopes, self._host.collector.options, price)
+        return stored_usage(store, scopes, self._host.collector.options, price, since, until, window)
 
     def request(self, call: int = -1) -> list[BaseMessage]:
         """Exactly the messages of one request. `call` is an index into `events("call")`."""

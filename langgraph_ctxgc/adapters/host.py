@@ -14,9 +14,11 @@ from langgraph_ctxgc.adapters.errands import ErrandRunner, agent_model_runner, h
 from langgraph_ctxgc.adapters.internals import checkpointer_of, runtime_of
 from langgraph_ctxgc.adapters.rewritten import Rewrites
 from langgraph_ctxgc.adapters.schemas import deferred_tokens, schema_tokens, tool_name
+from langgraph_ctxgc.adapters.view_use import ViewUse
 from langgraph_ctxgc.collector import Collector
 from langgraph_ctxgc.core.objects import RECALL_TOOL
 from langgraph_ctxgc.pipeline.call import CallOrigin, ModelCall
+from langgraph_ctxgc.providers.catalog import input_window
 from langgraph_ctxgc.settings import require_type
 from langgraph_ctxgc.storage.store import Store
 from langgraph_ctxgc.storage.stores import Stores
@@ -32,12 +34,15 @@ class Host:
     stream_events: bool = False
     recall_is_bound: bool = False
     """A model or a ToolNode was given the recall tool of `gc.tools`."""
+    bindable: Sequence[Any] = ()
+    """`gc.tools`, once they have been asked for."""
     has_retriever_node: bool = False
     guards_tools: bool = False
     """Some graph runs its tools under the guards."""
     rewrites: Rewrites = field(default_factory=Rewrites)
     message_keys: dict[str, None] = field(default_factory=lambda: {"messages": None})
     """Where the graphs keep their messages, so that our tools can find them."""
+    view_use: ViewUse = field(default_factory=ViewUse)
 
     def origin(self, config: RunnableConfig, node: str | None = None, channel: str = "messages") -> CallOrigin:
         configurable = config.get("configurable", {})
@@ -112,15 +117,17 @@ class NodeSpec:
 
     def call(self, history: Sequence[BaseMessage], stored: object, config: RunnableConfig, node: str) -> ModelCall:
         system = SystemMessage(self.system_prompt) if isinstance(self.system_prompt, str) else self.system_prompt
+        tools = self.host.bindable if self.tools is None and self.host.recall_is_bound else self.tools or ()
         return ModelCall(
             history=history,
             stored=stored,
             origin=self.host.origin(config, node, self.messages_key),
             system=system,
-            tool_tokens=schema_tokens(self.tools or ()),
-            deferred=deferred_tokens(self.tools or ()),
-            tools=self.tools or (),
+            tool_tokens=schema_tokens(tools),
+            deferred=deferred_tokens(tools),
+            tools=tools,
             recall=self._recall_is_bound(),
+            window=input_window(self.model),
             sees_all=False,
         )
 

@@ -31,6 +31,7 @@ from langgraph_ctxgc.adapters.pauses import Pauses
 from langgraph_ctxgc.adapters.retries import RetryingCall
 from langgraph_ctxgc.adapters.schemas import deferred_tokens, schema_tokens, tool_name
 from langgraph_ctxgc.adapters.stopping import final_message, worth_a_look
+from langgraph_ctxgc.adapters.subagents import watching_subagent
 from langgraph_ctxgc.adapters.tool_call import Step
 from langgraph_ctxgc.adapters.tools import AgentTool, agent_tool
 from langgraph_ctxgc.core.objects import RECALL_TOOL
@@ -104,12 +105,14 @@ class ContextGCMiddleware(AgentMiddleware[CollectedState, Any, Any]):
         return await off_loop(keep) if self._host.collector.listeners else keep()
 
     def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], ToolResult]) -> ToolResult:
-        return self._step(request).run(request.tool_call, lambda: handler(request))
+        with watching_subagent(request.tool_call, self._host.collector.alerts):
+            return self._step(request).run(request.tool_call, lambda: handler(request))
 
     async def awrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[ToolResult]]
     ) -> ToolResult:
-        return await self._step(request).arun(request.tool_call, lambda: handler(request))
+        with watching_subagent(request.tool_call, self._host.collector.alerts):
+            return await self._step(request).arun(request.tool_call, lambda: handler(request))
 
     def _step(self, request: ToolCallRequest) -> Step:
         tools = [request.tool, *(tools_of(request.runtime) or self._latest_tools or self.tools)]
@@ -163,7 +166,7 @@ class ContextGCMiddleware(AgentMiddleware[CollectedState, Any, Any]):
             deferred=deferred_tokens(request.tools),
             tools=request.tools,
             provider=provider_of_model(request.model, request.model_settings),
-            window=None if self._host.collector.options.budget else input_window(request.model),
+            window=input_window(request.model),
             silent_window=silent_window(request.model, request.model_settings),
             recall=self._host.has_recall and bound,
         )

@@ -8,7 +8,9 @@ from langchain_core.runnables import Runnable, RunnableConfig, ensure_config
 from langgraph.types import interrupt
 
 from langgraph_ctxgc.adapters.channel import MISSING, PrivateState, entry_of, read_channel, update_for
+from langgraph_ctxgc.adapters.first_guesses import USE_MIDDLEWARE, Lacks
 from langgraph_ctxgc.adapters.host import NodeSpec
+from langgraph_ctxgc.adapters.internals import channels_of
 from langgraph_ctxgc.adapters.retries import RetryingCall
 from langgraph_ctxgc.adapters.shapes import messages_in
 from langgraph_ctxgc.adapters.stopping import final_message, worth_a_look
@@ -24,6 +26,8 @@ _ENTRY = "collector"
 
 class CollectorNode(Runnable[Any, dict[str, Any]]):
     """Decides the next request and writes that decision to the state. It writes no message."""
+
+    wrap_tool_call = Lacks(f"A node or a hook is no middleware. {USE_MIDDLEWARE}")
 
     def __init__(self, spec: NodeSpec, stage: Literal["whole", "collect", "retrieve"], name: str) -> None:
         self._spec, self._stage, self.name = spec, stage, name
@@ -45,6 +49,9 @@ class CollectorNode(Runnable[Any, dict[str, Any]]):
             # The model node comes next whatever this one writes, so only a pause can keep it from running.
             interrupt({"ctxgc": "stopped", "reason": stop.text})
 
+        if self._stage == "collect":
+            host.view_use.check(ModelCall(history, origin=host.origin(config, _ENTRY, key)), host.collector.alerts)
+
         def describe() -> ModelCall:
             if self._stage != "retrieve":
                 return replace(self._spec.call(history, stored, config, _ENTRY), stage=self._stage)
@@ -62,8 +69,9 @@ class CollectorNode(Runnable[Any, dict[str, Any]]):
                 "There are facts, but none can reach the model: this graph has no retriever node. Put "
                 "gc.retriever_node() between the collector node and the model node.",
             )
+        traced = request if self._stage == "whole" else host.view_use.prepared(self, request)
         if self._stage != "collect" or lacks_retriever:
-            trace_ahead(host.collector, request, config)
+            trace_ahead(host.collector, traced, config)
         return self._update(request)
 
     async def ainvoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> dict[str, Any]:
@@ -81,6 +89,15 @@ class PreModelHook(CollectorNode):
     def __call__(self, state: _HookInput, config: RunnableConfig | None = None) -> dict[str, Any]:  # type: ignore[override]
         return self.invoke(state, config)
 
+    def invoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> dict[str, Any]:
+        keys = channels_of((config or ensure_config()).get("configurable", {}))
+        if keys and "llm_input_messages" not in keys:
+            raise SettingsError(
+                "gc.pre_model_hook() hands its view over in the key llm_input_messages, which this graph's state "
+                "lacks, so no model would get it. In a StateGraph of your own, use gc.attach(builder, model_node=...)."
+            )
+        return super().invoke(input, config)
+
     def _update(self, request: Request) -> dict[str, Any]:
         # The messages stream shows whatever a node writes under a new id, so ours borrow one that it has seen.
         seen = next((message.id for message in request.call.history), None)
@@ -97,6 +114,7 @@ def view_of(state: Any, spec: NodeSpec) -> list[BaseMessage]:
     stored = entry_of(read_channel(config, STATE_KEY), _ENTRY)
     call = ModelCall(history, stored, spec.host.origin(config, _ENTRY, spec.messages_key))
     if (prepared := collector.render(call)) is not None:
+        spec.host.view_use.used(call, prepared)
         return prepared
     if config.get("metadata", {}).get("langgraph_node") and history:
         collector.alerts.once(
@@ -104,4 +122,6 @@ def view_of(state: Any, spec: NodeSpec) -> list[BaseMessage]:
             "gc.view() ran without a collector node just before it, so its decisions are not kept and the prompt "
             "cache will break. Route every edge to this node through gc.collector_node(), or use gc.attach().",
         )
-    return collector.prepare(replace(call, recall=spec.host.has_recall and spec.host.recall_is_bound)).messages
+    view = collector.prepare(replace(call, recall=spec.host.has_recall and spec.host.recall_is_bound)).messages
+    spec.host.view_use.used(call, view)
+    return view

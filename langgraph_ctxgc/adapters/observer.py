@@ -166,7 +166,7 @@ def _as_observed(logged: Event, tokens: int, *, first: bool, whole: bool) -> Eve
     """A saving is claimed only for a prompt that holds the `whole` view. The rest would be sent without us too."""
     figures, added = CallFigures.in_detail(logged.detail) or CallFigures(), tokens - (logged.tokens_after or 0)
     if not first:
-        figures = replace(figures, commits=0, recalls=0, refusals=0, retry=False, previous=None)
+        figures = figures.without_counts()
     if whole:
         uncollected = figures.uncollected and figures.uncollected + added
         prefix, other_prefix = figures.prefix + added, figures.uncollected_prefix + added

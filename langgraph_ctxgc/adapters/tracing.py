@@ -1,6 +1,6 @@
 """Put each model call's figures into its trace, as metadata that every callback handler receives."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
@@ -52,6 +52,11 @@ def trace_ahead(collector: Collector, request: Request, config: RunnableConfig) 
     manager.add_metadata(_metadata(usage), inherit=False)
     manager.on_chain_start(None, {}, name=SPAN_NAME).on_chain_end({})
     metrics.count_call(usage)
+
+
+def is_collected(metadata: Mapping[str, object]) -> bool:
+    """Whether a run with this metadata is, or announces, a model call that a collector prepared."""
+    return "ctxgc_tokens_sent" in metadata
 
 
 def _estimate(collector: Collector, request: Request) -> Usage:

@@ -13,6 +13,7 @@ from langgraph.types import Command
 
 from langgraph_ctxgc.adapters.channel import MISSING, entry_of, read_channel, update_for, with_private_key
 from langgraph_ctxgc.adapters.errands import ErrandRunner
+from langgraph_ctxgc.adapters.first_guesses import USE_MIDDLEWARE, Lacks
 from langgraph_ctxgc.adapters.host import NodeSpec
 from langgraph_ctxgc.adapters.internals import as_runnable
 from langgraph_ctxgc.adapters.observer import Observer
@@ -35,6 +36,8 @@ from langgraph_ctxgc.pipeline.call import Request
 
 class WrappedNode(Runnable[Any, Any]):
     """In a graph without our key, the collector's state rides in the metadata of the node's replies."""
+
+    bind_tools = wrap_tool_call = Lacks(f"gc.wrap() makes a node for a StateGraph. {USE_MIDDLEWARE}")
 
     def __init__(self, node: Any, spec: NodeSpec) -> None:
         if not (callable(node) or isinstance(node, Runnable)):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 from typing import TYPE_CHECKING
 
-from langgraph_ctxgc.cli.options import add_price, add_pricing
+from langgraph_ctxgc.cli.options import add_price, add_pricing, tokens
 
 if TYPE_CHECKING:
     from langgraph_ctxgc.cli.options import Commands
@@ -42,6 +42,9 @@ def register(commands: Commands) -> None:
     add_pricing(report)
     usage = actions.add_parser("usage", help="tokens and bill, with the collector and without")
     usage.add_argument("threads", metavar="THREAD", nargs="*", help="default: all")
+    usage.add_argument("--since", metavar="WHEN", help="how long ago (12h, 7d, 2w), yesterday, a day or a time, in UTC")
+    usage.add_argument("--until", metavar="WHEN", help="the same; a day counts whole")
+    usage.add_argument("--window", type=tokens, metavar="TOKENS", help="the model's window, such as 200k")
     add_price(usage)
     usage.add_argument("--json", action="store_true", help="print every figure as JSON")
     on_thread("rollback", "undo the latest commit at the thread's next model call")

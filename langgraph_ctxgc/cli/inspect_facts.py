@@ -3,7 +3,8 @@
 import argparse
 from collections.abc import Iterable
 
-from langgraph_ctxgc.cli.terminal import moment, say, say_table
+from langgraph_ctxgc.cli.terminal import say, say_table
+from langgraph_ctxgc.display import moment
 from langgraph_ctxgc.features.facts.api import Facts
 from langgraph_ctxgc.features.facts.fact import Fact
 

@@ -4,10 +4,10 @@ import argparse
 from dataclasses import asdict
 
 from langgraph_ctxgc.cli.stores import Opened
-from langgraph_ctxgc.cli.terminal import moment, say, say_json, say_table
+from langgraph_ctxgc.cli.terminal import say, say_json, say_table
+from langgraph_ctxgc.display import moment
 from langgraph_ctxgc.errors import InputError
 from langgraph_ctxgc.features.usage.stored import stored_usage
-from langgraph_ctxgc.features.usage.totals import Usage
 
 
 def run(database: Opened, args: argparse.Namespace) -> int:
@@ -24,7 +24,7 @@ def run(database: Opened, args: argparse.Namespace) -> int:
 
 def _list(database: Opened) -> None:
     if (total := database.gc.usage()).calls:
-        say(f"{summary(total)} The action `usage` has the details.\n")
+        say(f"{total.headline} The action `usage` has the details, and takes a period.\n")
     rows = []
     for thread_id in database.store.threads():
         events = database.gc.thread(thread_id).events("call", "commit")
@@ -34,20 +34,13 @@ def _list(database: Opened) -> None:
     say_table(("thread", "latest call", "tokens", "calls", "commits"), rows, left=2)
 
 
-def summary(usage: Usage) -> str:
-    return (
-        f"{usage.tokens_sent:,} tokens were sent in {usage.calls:,} calls, against an estimated "
-        f"{usage.tokens_uncollected:,} uncollected. The estimated bill is "
-        f"{usage.bill / (usage.bill_uncollected or usage.bill):.0%} of that without the collector."
-    )
-
-
 def _usage(database: Opened, args: argparse.Namespace) -> None:
     _require_known(database, args.threads)
     audit = database.store.audit
     scopes = [scope for id in dict.fromkeys(args.threads) for scope in audit.scopes(id)]
     options = database.gc._host.collector.options
-    usage = stored_usage(database.store, scopes if args.threads else audit.scopes(), options, args.price)
+    chosen = scopes if args.threads else None
+    usage = stored_usage(database.store, chosen, options, args.price, args.since, args.until, args.window)
     if args.json:
         say_json({**asdict(usage), "tokens_saved": usage.tokens_saved, "bill_saved": usage.bill_saved})
     else:

@@ -7,13 +7,14 @@ from dataclasses import astuple
 from langchain_core.messages import messages_to_dict
 
 from langgraph_ctxgc.cli.inspect_facts import say_facts
-from langgraph_ctxgc.cli.inspect_store import summary
 from langgraph_ctxgc.cli.stores import Opened
-from langgraph_ctxgc.cli.terminal import moment, say, say_json, say_table
+from langgraph_ctxgc.cli.terminal import say, say_json, say_table
 from langgraph_ctxgc.core.view import OUR_ID
+from langgraph_ctxgc.display import moment
 from langgraph_ctxgc.errors import InputError
 from langgraph_ctxgc.features.facts.fact import Scope
 from langgraph_ctxgc.features.facts.table import FactTable
+from langgraph_ctxgc.features.usage.budget import budget_in_words
 from langgraph_ctxgc.replay import save_report
 from langgraph_ctxgc.replay.report.recorder import label_of, reason_of, role_of, text_with_calls
 from langgraph_ctxgc.thread import Thread, fates
@@ -57,8 +58,9 @@ def _show(thread: Thread, database: Opened) -> None:
     say(f"Thread {thread.id}: {len(calls):,} model calls")
     if calls:
         layers = ", ".join(f"{layer} {tokens:,}" for layer, tokens in calls[-1].detail["layers"].items())
-        say(f"Latest prompt: {calls[-1].tokens_after:,} of {calls[-1].detail['budget']:,} tokens ({layers})")
-        say(summary(thread.usage()))
+        say(f"Latest prompt: {calls[-1].tokens_after:,} tokens ({layers}). {budget_in_words(calls[-1].detail)}")
+        usage = thread.usage()
+        say("\n".join([usage.headline, *usage.remarks]))
     if others := [namespace for namespace in thread.namespaces() if namespace]:
         say(f"Sub-agent runs, for --within: {', '.join(others)}")
     say("\nPins")

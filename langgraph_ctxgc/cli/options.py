@@ -2,6 +2,7 @@
 
 import argparse
 import re
+from contextlib import suppress
 from typing import TYPE_CHECKING, TypeAlias
 
 if TYPE_CHECKING:
@@ -24,6 +25,13 @@ def add_price(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--price", type=float, default=3.0, metavar="DOLLARS", help="for a million uncached input tokens (default: 3)"
     )
+
+
+def tokens(text: str) -> int:
+    with suppress(argparse.ArgumentTypeError, ValueError):
+        [size] = budgets(text)
+        return size
+    raise argparse.ArgumentTypeError(f"{text!r} is no number of tokens. Write it as 200000 or 200k")
 
 
 def budgets(text: str) -> list[int]:

@@ -4,7 +4,6 @@ import json
 import re
 import sys
 from collections.abc import Iterable, Sequence
-from datetime import UTC, datetime
 from typing import TextIO
 
 from tqdm import tqdm
@@ -23,13 +22,6 @@ def say_table(head: Sequence[str], rows: Iterable[Sequence[object]], *, left: in
 
     cells = [[_printable(" ".join(str(cell).split()), sys.stdout) for cell in row] for row in rows]
     say(aligned([head, *cells], left=left) if cells else "(none)")
-
-
-def moment(seconds: float) -> str:
-    try:
-        return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M:%SZ}"
-    except (ValueError, OverflowError, OSError):  # The clock is the user's own.
-        return f"{seconds:g}"
 
 
 def say_json(value: object) -> None:

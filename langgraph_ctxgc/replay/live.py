@@ -10,6 +10,7 @@ from langgraph_ctxgc.context_gc import ContextGC
 from langgraph_ctxgc.core.heap import Heap
 from langgraph_ctxgc.core.objects import owner_of
 from langgraph_ctxgc.errors import InputError
+from langgraph_ctxgc.features.usage.budget import budget_in_words
 from langgraph_ctxgc.providers.catalog import Cache
 from langgraph_ctxgc.replay.compare import Comparison, provider_for, require_price
 from langgraph_ctxgc.replay.policies import Prompt, tool_tokens
@@ -65,9 +66,11 @@ def save_report(
         raise InputError(f"Thread {thread.id!r} has no logged call whose messages are stored. Name another thread.")
     recording = Recording(heap.history, [(logged.position, logged.call.time) for logged in calls])
     terms = provider_for(thread._host.collector.options, cache).cache
-    comparison = Comparison(recording, calls[-1].call.detail["budget"], terms, price)
+    latest = calls[-1].call.detail
+    comparison = Comparison(recording, latest.get("budget_set", latest["budget"]), terms, price)
     title, guards = f"Thread {thread.id}", list(_pointed_out(calls))
-    write_html(comparison.report(_AuditLogPolicy(thread, calls), heap, title=title, basis=_BASIS, guards=guards), path)
+    basis = f"{_BASIS} {budget_in_words(latest)}"
+    write_html(comparison.report(_AuditLogPolicy(thread, calls), heap, title=title, basis=basis, guards=guards), path)
 
 
 def _logged_calls(events: Sequence[Event], heap: Heap) -> list[_LoggedCall]:

@@ -39,6 +39,8 @@ _SCHEMA = [
         "ALTER TABLE ctxgc_events ADD COLUMN sequence INTEGER NOT NULL DEFAULT 0",
         "ALTER TABLE ctxgc_chains ADD COLUMN sequence INTEGER NOT NULL DEFAULT 0",
     ],
+    # A copy of the time in the sealed body. Older events get theirs when a period is first asked for.
+    ["ALTER TABLE ctxgc_events ADD COLUMN time REAL", "CREATE INDEX ctxgc_events_by_time ON ctxgc_events (time)"],
 ]
 _ONE_SCOPE = "thread_id = ? AND namespace = ? AND node = ?"
 _REMEMBERED_REQUESTS, _REMEMBERED_ENDS = 64, 4096
@@ -46,6 +48,17 @@ _END = f"SELECT length, head FROM ctxgc_chains WHERE {_ONE_SCOPE}"
 _NEXT_IN_THREAD = "(SELECT coalesce(max(sequence), 0) + 1 FROM ctxgc_chains WHERE thread_id = ?)"
 _IF_IT_ENDS_AT = f"WHERE coalesce((SELECT head FROM ctxgc_chains WHERE {_ONE_SCOPE}), ?) = ?"
 _COLUMNS = "number, kind, body, request, state, hash"
+_SAME_SCOPE = "e.thread_id = part.thread_id AND e.namespace = part.namespace AND e.node = part.node"
+_IN_PERIOD = f"""
+    WITH part AS (
+        SELECT thread_id, namespace, node, min(number) AS opening, max(number) AS closing
+        FROM ctxgc_events WHERE time >= ? AND time < ? GROUP BY thread_id, namespace, node)
+    SELECT e.thread_id, e.namespace, e.node, {_COLUMNS}, sequence
+    FROM part CROSS JOIN ctxgc_events e
+    WHERE {_SAME_SCOPE} AND number >= opening AND number <= coalesce(
+        (SELECT min(number) FROM ctxgc_events e WHERE {_SAME_SCOPE} AND number > closing AND kind = 'call'), closing)
+"""
+_DATED_AT_ONCE = 2_000
 
 
 @dataclass(frozen=True)
@@ -168,9 +181,11 @@ class AuditLog:
                 body = json.dumps(vars(event), separators=(",", ":")).encode()
                 request, state = (node.hash if node else b"" for node in attached)
                 head = _link(head, scope, number, event.kind, body, request, state)
+                sealed = self._database.codec.seal(body)
                 tx.execute(
-                    f"INSERT INTO ctxgc_events SELECT ?, ?, ?, ?, ?, ?, ?, ?, ?, {_NEXT_IN_THREAD} {_IF_IT_ENDS_AT}",
-                    (*scope.params, number, event.kind, self._database.codec.seal(body), request, state, head, *tail),
+                    f"INSERT INTO ctxgc_events (thread_id, namespace, node, {_COLUMNS}, time, sequence) "
+                    f"SELECT ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, {_NEXT_IN_THREAD} {_IF_IT_ENDS_AT}",
+                    (*scope.params, number, event.kind, sealed, request, state, head, float(event.time), *tail),
                 )
                 size += len(body)
             tx.execute(
@@ -227,6 +242,27 @@ class AuditLog:
                 (*scope.params, *kinds),
             )
         return [self._record(row) for row in rows]
+
+    def between(self, since: float, until: float, kinds: Sequence[str]) -> dict[Scope, list[Record]]:
+        """Each chain's events of a period, and on to its next call, which carries the report on the one before."""
+        self._date_old_events()
+        with self._database.read() as tx:
+            rows = tx.execute(f"{_IN_PERIOD} AND kind IN ({','.join('?' * len(kinds))})", (since, until, *kinds))
+        chains: dict[Scope, list[Record]] = {}
+        for row in sorted(rows, key=lambda row: row[:4]):
+            chains.setdefault(Scope(*row[:3]), []).append(self._record(row[3:]))
+        return chains
+
+    def _date_old_events(self) -> None:
+        undated = f"SELECT thread_id, namespace, node, {_COLUMNS}, sequence FROM ctxgc_events WHERE time IS NULL"
+        while True:
+            with self._database.read() as tx:
+                rows = tx.execute(f"{undated} LIMIT {_DATED_AT_ONCE}")
+            if not rows:
+                return
+            dated = [(float(self._record(row[3:]).event.time), *row[:4]) for row in rows]
+            with self._database.write(flush=False) as tx:
+                tx.executemany(f"UPDATE ctxgc_events SET time = ? WHERE {_ONE_SCOPE} AND number = ?", dated)
 
     def _record(self, row: Row) -> Record:
         number, _, sealed, _, _, hash_, sequence = row
@@ -292,5 +328,5 @@ class AuditLog:
         return [root for row in rows for root in row if root]
 
     def copy(self, tx: Transaction, source: str, target: str) -> None:
-        copy_rows(tx, "ctxgc_events", f"namespace, node, {_COLUMNS}, sequence", source, target)
+        copy_rows(tx, "ctxgc_events", f"namespace, node, {_COLUMNS}, sequence, time", source, target)
         copy_rows(tx, "ctxgc_chains", "namespace, node, length, head, sequence", source, target)

@@ -12,6 +12,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph_ctxgc import ContextGC, GCSaver, Milestone
 from tests.support.agents import THREAD, Scripted, build, call, read_file, reads, say, shell, source, wire
 from tests.support.databases import postgres_location
+from tests.support.mock_providers import ChatServer, read, reading
 
 REFUSAL = "Permission denied: /srv/www \x1b[2J"
 
@@ -64,8 +65,10 @@ def test_usage_totals_the_store_or_some_threads(inspect, ctxgc, db):
         total = gc.usage(price=5)
     figures = json.loads(inspect("usage", "--json", "--price", 5))
     assert (figures["calls"], figures["tokens_saved"], figures["bill"]) == (18, total.tokens_saved, total.bill)
-    assert f"{total.tokens_sent:,} tokens were sent in 18 calls" in inspect()
-    assert "sent in 17 calls" in inspect("show", "one")
+    assert "In 18 calls the collector" in inspect()
+    assert "In 18 calls since 20" in inspect("usage", "--since", "7d", "--window", "200k")
+    assert "No model call went through the collector until 20" in inspect("usage", "--until", "7d")
+    assert "In 17 calls" in inspect("show", "one")
     assert re.search(r"^tokens_saved +-\d+ +estimated$", inspect("usage", "2"), re.MULTILINE)
     assert "no thread 'three'" in ctxgc("inspect", db, "usage", "three")[2]
 
@@ -74,6 +77,20 @@ def test_show_has_pins_failures_the_milestone_and_commits(inspect):
     out = inspect("show", "one")
     expected = ["Never push to main.", "Deploy to eu-west only.", "Parts come first.", "/srv/www", "Write the summary"]
     assert [text for text in [*expected, "folded"] if text not in out] == []
+
+
+@pytest.mark.parametrize(
+    ("server", "why"),
+    [({"characters_per_token": 2}, "the provider counts 1."), ({"window": 4_000}, "the provider refused a larger")],
+)
+def test_the_budget_that_was_set_is_shown_beside_a_lower_limit(ctxgc, tmp_path, server, why):
+    path, page = tmp_path / "agent.db", tmp_path / "report.html"
+    with ChatServer(reading(8), **server) as provider, ContextGC(9_000, store=path, handoff=False) as gc:
+        build("middleware", gc, provider.model(), [read]).invoke(say("Review."), THREAD)
+        limit = gc.thread(THREAD).events("call")[-1].detail["budget"]
+    said = f"The budget is 9,000 tokens. By our count the limit is {limit:,}, because {why}"
+    ctxgc("inspect", path, "report", "one", page)
+    assert said in ctxgc("inspect", path, "show", "one")[1] and said in page.read_text("utf-8")
 
 
 def test_the_prompt_of_any_call_is_exact(inspect, ran):

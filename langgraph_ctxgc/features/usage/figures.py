@@ -1,7 +1,7 @@
 """The figures of one model call, and what it cost with the collector and would have cost without."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from langgraph_ctxgc.errors import StoreError
@@ -9,6 +9,11 @@ from langgraph_ctxgc.providers.usage import Usage as Reported
 
 DETAIL_KEY = "usage"
 _VERSION = 1
+ASSUMED_WINDOW = 128_000
+"""For a model that is out of sight or has no profile. Most are larger, so it errs towards a smaller saving."""
+
+
+_OF_THE_STEP = ("commits", "recalls", "queries", "repeats", "fetched_from", "output", "refusals", "retry", "previous")
 
 
 @dataclass(frozen=True)
@@ -31,6 +36,16 @@ class CallFigures:
     """With `scale`, what turns our count into the provider's."""
     commits: int = 0
     recalls: int = 0
+    queries: int = 0
+    repeats: int = 0
+    """Calls of the user's tools that got again a result which we had removed."""
+    fetched_from: Sequence[str] = ()
+    """The tools whose results were recalled or repeated."""
+    output: int = 0
+    """What the model wrote in order to use our tools, or to repeat a call."""
+    window: int = 0
+    """In the provider's tokens. 0 if it is unknown."""
+    view_unused: bool = False
     refusals: int = 0
     retry: bool = False
     """It takes the place of the request before, which the provider refused."""
@@ -40,6 +55,15 @@ class CallFigures:
     def as_detail(self) -> dict[str, Any]:
         stated = {name: value for name, value in vars(self).items() if value != getattr(CallFigures, name)}
         return {DETAIL_KEY: {"v": _VERSION, **stated, **({"previous": list(self.previous)} if self.previous else {})}}
+
+    def without_counts(self) -> Self:
+        """For a further prompt that a node sent after the same step."""
+        blank = CallFigures()
+        return replace(self, **{name: getattr(blank, name) for name in _OF_THE_STEP})
+
+    @property
+    def fetches(self) -> int:
+        return self.recalls + self.queries + self.repeats
 
     @classmethod
     def in_detail(cls, detail: Mapping[str, Any]) -> Self | None:
@@ -61,12 +85,27 @@ class Charge:
     tokens: float
     cached: float
     bill: float
+    beyond_window: bool = False
+    """It stands for a request that the model would not have taken."""
 
 
-def charges(counted: int, figures: CallFigures, reported: Reported | None) -> tuple[Charge, Charge]:
+def charges(counted: int, figures: CallFigures, reported: Reported | None, window: int) -> tuple[Charge, Charge]:
     """For the request that was sent, whose size by our count is `counted`, and for the uncollected one."""
     sent, other = _as_reported(counted, figures, reported) if reported else _as_estimated(counted, figures)
-    return sent, other if figures.uncollected else Charge(0, 0, 0)
+    if figures.view_unused:
+        return sent, sent
+    if not figures.uncollected:
+        return sent, Charge(0, 0, 0)
+    return sent, _within(max(window, sent.tokens), other, figures.read)
+
+
+def _within(window: float, charge: Charge, read: float) -> Charge:
+    """The oldest tokens go, and the cache is taken to survive that. No real way of dropping them is as cheap."""
+    if charge.tokens <= window:
+        return charge
+    fresh = charge.tokens - charge.cached
+    fresh_price = (charge.bill - read * charge.cached) / fresh if fresh else read
+    return replace(_priced(window, window - fresh, read, fresh_price), beyond_window=True)
 
 
 def _as_estimated(counted: int, figures: CallFigures) -> tuple[Charge, Charge]:

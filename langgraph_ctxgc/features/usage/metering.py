@@ -8,13 +8,14 @@ from cachetools import LRUCache
 from langchain_core.utils.function_calling import convert_to_openai_tool
 
 from langgraph_ctxgc.core.inputs import Policy, ViewInputs
-from langgraph_ctxgc.core.objects import RECALL_TOOL, HeapObject
+from langgraph_ctxgc.core.objects import RECALL_TOOL, Exchange, HeapObject
 from langgraph_ctxgc.core.plan import Plan
 from langgraph_ctxgc.core.render import render
 from langgraph_ctxgc.core.state import State
 from langgraph_ctxgc.core.state_keys import Entries, StateKey
 from langgraph_ctxgc.core.view import View
 from langgraph_ctxgc.features.usage import metrics
+from langgraph_ctxgc.features.usage.budget import budget_detail
 from langgraph_ctxgc.features.usage.figures import CallFigures
 from langgraph_ctxgc.pipeline.call import CallOrigin, ModelCall
 from langgraph_ctxgc.pipeline.context import CallContext
@@ -26,6 +27,9 @@ from langgraph_ctxgc.text.tokens import count_tokens
 from langgraph_ctxgc.text.values import as_json
 
 _MOST_WAITING = 1_000
+_QUERY_TOOL = "query_results"
+_WORTH_FETCHING = 100
+"""Tokens. A shorter result that repeats is a status or an acknowledgement, which the agent wanted anyway."""
 
 
 @dataclass(frozen=True)
@@ -45,7 +49,7 @@ class _Arrived:
     """Without system text and tool schemas."""
     own_schemas: int
     needless: bool
-    """The latest step used only the collector's tools."""
+    """The latest step only used the collector's tools, or fetched again what it had removed."""
 
 
 _LEDGER, _ARRIVED = StateKey("usage", _Ledger), StateKey("usage_arrived", _Arrived)
@@ -70,8 +74,8 @@ class HelperBills:
 
 
 class Metering(Feature):
-    def __init__(self, own_tools: Sequence[ToolSpec], helper_bills: HelperBills) -> None:
-        self.helper_bills = helper_bills
+    def __init__(self, budget: int | None, own_tools: Sequence[ToolSpec], helper_bills: HelperBills) -> None:
+        self._budget, self.helper_bills = budget, helper_bills
         self._descriptions = {spec.name: spec.description for spec in own_tools}
         self._schema_tokens: dict[str, int] = {}
 
@@ -82,21 +86,34 @@ class Metering(Feature):
         sent, ledger, heap = context.state.sent, _LEDGER.get(context.state), context.heap
         last, schemas = heap.get(sent.newest), self._own_schemas(context.call)
         own = {*schemas, *([RECALL_TOOL] if context.call.recall else [])}
+        calls = [(item, x) for item in context.just_happened for x in item.exchanges]
+        ours = [x for _, x in calls if x.tool in own]
+        repeats = [x for item, x in calls if x.tool not in own and _is_repeat(context, item, x)]
+        extra = {*ours, *repeats}
+        needless = [item for item in context.just_happened if item.exchanges and extra.issuperset(item.exchanges)]
         if last and last.chain == sent.chain:
             before = ledger.history if ledger else _size(context, heap.objects[: last.index + 1], own)
-            history = before + _size(context, context.arrivals, own)
+            history = before + _size(context, (item for item in context.arrivals if item not in needless), own)
+            history -= sum(x.result.tokens for item, x in calls if x in repeats and item not in needless)
         else:
             before, history = 0, _size(context, heap.objects, own)
-        calls = [x for item in context.just_happened for x in item.exchanges]
+        recalls = [x for x in ours if x.tool == RECALL_TOOL]
         figures = CallFigures(
             uncollected=history,
             uncollected_prefix=before,
             extends=bool(before),
-            recalls=sum(x.tool == RECALL_TOOL for x in calls) if context.call.recall else 0,
-            refusals=sum(x.refused for x in calls),
+            recalls=len(recalls),
+            queries=sum(x.tool == _QUERY_TOOL for x in ours),
+            repeats=len(repeats),
+            fetched_from=tuple(sorted({*_tools_recalled(context, recalls), *(x.tool for x in repeats)} - own)),
+            output=sum(count_tokens(x.tool + as_json(x.args)) for x in extra) + sum(s.said.tokens for s in needless),
+            window=_window(context),
+            refusals=sum(x.refused for _, x in calls),
             previous=(sent.newest, *ledger.reported) if sent.newest and ledger and ledger.reported else None,
         )
-        arrived = _Arrived(_under_cache(figures, context), sum(schemas.values()), only_uses(heap.objects[-1], own))
+        newest = heap.objects[-1]
+        is_needless = newest in needless or only_uses(newest, own)
+        arrived = _Arrived(_under_cache(figures, context), sum(schemas.values()), is_needless)
         return Demands({**_LEDGER.set(_Ledger(history)), **_ARRIVED.set(arrived)})
 
     def settled(self, context: CallContext, view: View, plan: Plan | None) -> Report:
@@ -115,7 +132,8 @@ class Metering(Feature):
         )
         # A retriever node may follow, and log this call again.
         kept = replace(arrived, figures=figures) if call.stage == "collect" else None
-        return Report(_ARRIVED.set(kept), call_detail=final.as_detail())
+        lowered = budget_detail(self._budget, view.inputs.budget, call, view.state.calibration)
+        return Report(_ARRIVED.set(kept), call_detail={**final.as_detail(), **lowered})
 
     def replied(self, state: State, usage: Reported) -> Entries:
         ledger, reported = _LEDGER.get(state), (usage.input_tokens, usage.cache_read, usage.cache_write)
@@ -131,6 +149,34 @@ class Metering(Feature):
                     self._schema_tokens[name] = count_tokens(as_json(convert_to_openai_tool(tool)))
                 found[name] = self._schema_tokens[name]
         return found
+
+
+def _window(context: CallContext) -> int:
+    known, call = context.state.calibration, context.call
+    refused = known.ceiling and round(known.ceiling * known.scale + known.hidden)
+    return min(filter(None, [call.window, call.silent_window, refused]), default=0)
+
+
+def _is_repeat(context: CallContext, item: HeapObject, again: Exchange) -> bool:
+    """Whether the latest call like this one got the same result, and that is no longer in the prompt."""
+    commit, heap = context.state.commit, context.heap
+    if commit is None or again.result.tokens < _WORTH_FETCHING:
+        return False
+    earlier = ((step, x) for step in reversed(heap.objects[: item.index]) for x in step.exchanges)
+    twin = next(((step, x) for step, x in earlier if x.tool == again.tool and x.args == again.args), None)
+    if twin is None or twin[1].result.text != again.result.text:
+        return False
+    step, first = twin
+    last_folded = heap.get(commit.folded_through)
+    if last_folded and step.index <= last_folded.index and step.address not in commit.kept:
+        return True
+    return any(edit.kind == "mask" and edit.address == first.address for edit in context.state.edits)
+
+
+def _tools_recalled(context: CallContext, recalls: Iterable[Exchange]) -> list[str]:
+    addresses = [str(x.args.get("address", "")).strip() for x in recalls]
+    steps = [(address, step) for address in addresses if (step := context.heap.get(address))]
+    return [x.tool for address, step in steps for x in step.exchanges if address in (step.address, x.address)]
 
 
 def _under_cache(figures: CallFigures, context: CallContext) -> CallFigures:

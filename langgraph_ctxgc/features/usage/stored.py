@@ -3,30 +3,34 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from itertools import accumulate
+from typing import Self
 
-from langchain_core.messages import AIMessage, BaseMessage
+from langchain_core.messages import AIMessage
 
 from langgraph_ctxgc.core.heap import Heap
 from langgraph_ctxgc.core.inputs import ViewInputs
 from langgraph_ctxgc.core.objects import PIN_TOOL, RECALL_TOOL
 from langgraph_ctxgc.errors import SettingsError
 from langgraph_ctxgc.features.recall.archive import ArchivedHistory
-from langgraph_ctxgc.features.usage.figures import CallFigures
+from langgraph_ctxgc.features.usage.figures import DETAIL_KEY, CallFigures
 from langgraph_ctxgc.features.usage.metering import only_uses, uncollected_size
+from langgraph_ctxgc.features.usage.period import Period, When
 from langgraph_ctxgc.features.usage.totals import MeteredCall, Usage, add_up
 from langgraph_ctxgc.pipeline.call import CallOrigin
 from langgraph_ctxgc.pipeline.options import Options
 from langgraph_ctxgc.providers.catalog import GENERIC, provider_of_reply
 from langgraph_ctxgc.providers.usage import Usage as Reported
 from langgraph_ctxgc.providers.usage import usage_of
-from langgraph_ctxgc.storage.audit import Event, Scope
+from langgraph_ctxgc.settings import require_count
+from langgraph_ctxgc.storage.audit import Event, Record, Scope
 from langgraph_ctxgc.storage.store import Store
 
 _KINDS = ("call", "commit", "refusal", "helper", "handoff")
 _OWN_TOOLS = (RECALL_TOOL, PIN_TOOL)
-_TAIL = 32
-"""Messages that are read from the end of the archive to find the latest reply."""
+_TAILS = (3, 32)
+"""Messages that are read from the end of the archive to find the latest reply. The first mostly do."""
 _UNKNOWN = {
     "rebuilt": "Release 0.1.0 logged {:,} of the calls. Their uncollected size is rebuilt from the stored messages, "
     "with forks read as one history. The size of the collector's own tool schemas and pins is unknown, so they count "
@@ -36,33 +40,79 @@ _UNKNOWN = {
 }
 
 
-def stored_usage(store: Store, scopes: Iterable[Scope], options: Options, price: float) -> Usage:
+def stored_usage(
+    store: Store,
+    scopes: Iterable[Scope] | None,
+    options: Options,
+    price: float,
+    since: When | None = None,
+    until: When | None = None,
+    window: int | None = None,
+) -> Usage:
+    """Without `scopes`, of the whole store."""
     if isinstance(price, bool) or not isinstance(price, int | float) or not 0 < price < math.inf:
         raise SettingsError(f"price is {price!r}. Give the dollars that a million input tokens cost, such as 3.")
-    conversations: defaultdict[tuple[str, str], list[Scope]] = defaultdict(list)
-    for scope in scopes:
-        conversations[scope.thread_id, scope.namespace].append(scope)
-    calls: list[MeteredCall] = []
-    others: list[Event] = []
+    if window is not None:
+        require_count("window", window, least=1)
+    period = Period.of(since, until, options.clock())
+    if scopes is None:
+        chains = store.audit.between(period.since, period.until, _KINDS)
+    else:
+        chains = {scope: store.audit.records(scope, kinds=_KINDS) for scope in scopes}
+    conversations: defaultdict[tuple[str, str], list[_Log]] = defaultdict(list)
+    for scope, records in chains.items():
+        log = _Log.of(records)
+        if scopes is None and any(call.figures is None for call in log.calls):  # Rebuilding starts at the beginning.
+            log = _Log.of(store.audit.records(scope, kinds=_KINDS))
+        conversations[scope.thread_id, scope.namespace].append(log)
     gaps: Counter[str] = Counter()
-    for (thread_id, namespace), nodes in conversations.items():
-        logs = [[record.event for record in store.audit.records(scope, kinds=_KINDS)] for scope in nodes]
-        others += [event for log in logs for event in _besides_calls(log)]
-        callers = [(its_calls, log) for log in logs if (its_calls := _calls_in(log))]
-        for its_calls, log in callers:
-            channel = its_calls[-1].event.detail.get("messages_key", "messages")
+    for (thread_id, namespace), logs in conversations.items():
+        callers = [log for log in logs if log.calls]
+        for log in callers:
+            channel = log.calls[-1].event.detail.get("messages_key", "messages")
             origin = CallOrigin(thread_id, namespace, store=store, channel=channel)
-            old = [call for call in its_calls if call.figures is None]
-            # No later call carries the report on the latest one, but a GCSaver has stored its reply.
-            if old or (store.has_saver and len(callers) == 1):
-                heap = Heap(digits=len(its_calls[-1].event.addresses[0]) - 1)
-                heap.sync(ArchivedHistory(store, origin).history() if old else _tail(store, origin))
-                gaps += _rebuild(old, log, heap, options)
-                # With several model nodes, the history does not say whose reply is whose.
-                for call in [*old, its_calls[-1]] if len(callers) == 1 else ():
-                    call.reported = call.reported or _report_in_reply(call, heap)
-            calls += its_calls
-    return add_up(calls, others, price, [text.format(gaps[gap]) for gap, text in _UNKNOWN.items() if gaps[gap]])
+            gaps += _complete(log, store, origin, options, period, alone=len(callers) == 1)
+    logs = [log for logs in conversations.values() for log in logs]
+    calls = [call for log in logs for call in log.calls if call.event.time in period]
+    others = [event for log in logs for event in _besides_calls(log.events) if event.time in period]
+    return replace(
+        add_up(calls, others, price, window),
+        unknown=tuple(text.format(gaps[gap]) for gap, text in _UNKNOWN.items() if gaps[gap]),
+        since=None if since is None else period.since,
+        until=None if until is None else period.until,
+    )
+
+
+@dataclass(frozen=True)
+class _Log:
+    """Of one model node."""
+
+    events: list[Event]
+    calls: list[MeteredCall]
+
+    @classmethod
+    def of(cls, records: Sequence[Record]) -> Self:
+        events = [record.event for record in records]
+        return cls(events, _calls_in(events))
+
+
+def _complete(
+    log: _Log, store: Store, origin: CallOrigin, options: Options, period: Period, *, alone: bool
+) -> Counter[str]:
+    """Add what only the archive knows. With several model nodes, it does not say whose reply is whose."""
+    old, latest = [call for call in log.calls if call.figures is None], log.calls[-1]
+    # No later call carries the report on the latest one, but a GCSaver has stored its reply.
+    if not old and not (store.has_saver and alone and latest.event.time in period):
+        return Counter()
+    heap = Heap(digits=len(latest.event.addresses[0]) - 1)
+    if old:
+        heap.sync(ArchivedHistory(store, origin).history())
+    else:
+        _read_back_to(latest.event.addresses[0], heap, store, origin)
+    gaps = _rebuild(old, log.events, heap, options, period)
+    for call in [*old, latest] if alone else ():
+        call.reported = call.reported or _report_in_reply(call, heap)
+    return gaps
 
 
 def _calls_in(log: Sequence[Event]) -> list[MeteredCall]:
@@ -87,17 +137,20 @@ def _besides_calls(log: Sequence[Event]) -> list[Event]:
     coming: list[Event] = []
     for event in log:
         if event.kind == "call":
-            figures = CallFigures.in_detail(event.detail)
-            kept += [] if figures and figures.retry else latest
+            kept += [] if event.detail.get(DETAIL_KEY, {}).get("retry") else latest
             latest, coming = coming, []
         else:
             (coming if event.kind == "commit" else kept).append(event)
     return kept + latest + coming
 
 
-def _tail(store: Store, origin: CallOrigin) -> list[BaseMessage]:
+def _read_back_to(address: str, heap: Heap, store: Store, origin: CallOrigin) -> None:
     key = origin.archive_key
-    return store.archive.load(key, [hash_ for hash_, _ in store.archive.keys(key)[-_TAIL:]])
+    hashes = [hash_ for hash_, _ in store.archive.keys(key)]
+    for count in _TAILS:
+        heap.sync(store.archive.load(key, hashes[-count:]))
+        if heap.get(address):
+            return
 
 
 def _report_in_reply(call: MeteredCall, heap: Heap) -> Reported | None:
@@ -106,7 +159,9 @@ def _report_in_reply(call: MeteredCall, heap: Heap) -> Reported | None:
     return usage_of(reply) if isinstance(reply, AIMessage) else None
 
 
-def _rebuild(calls: Sequence[MeteredCall], log: Sequence[Event], heap: Heap, options: Options) -> Counter[str]:
+def _rebuild(
+    calls: Sequence[MeteredCall], log: Sequence[Event], heap: Heap, options: Options, period: Period
+) -> Counter[str]:
     """Give figures to calls that release 0.1.0 logged. Returns how many have each kind of gap."""
     gaps: Counter[str] = Counter()
     if not calls:
@@ -137,7 +192,7 @@ def _rebuild(calls: Sequence[MeteredCall], log: Sequence[Event], heap: Heap, opt
         call.figures = CallFigures(
             uncollected, prefix, uncollected_prefix, extends, warm, cache.read, cache.write, recalls=recalls
         )
-        gaps["rebuilt" if newest else "lost"] += 1
+        gaps["rebuilt" if newest else "lost"] += event.time in period
         previous = event
     return gaps
 

@@ -1,0 +1,34 @@
+"""Errors for putting a part of the package where another belongs. LangChain's own would not name the cure."""
+
+from typing import Any, NoReturn
+
+from langgraph_ctxgc.errors import SettingsError
+
+USE_MIDDLEWARE = "For create_agent and create_deep_agent, write middleware=[gc.middleware()]."
+
+
+class WrongPlace(SettingsError, AttributeError):
+    """An AttributeError too, so that `hasattr` and `inspect` still work."""
+
+
+class Lacks:
+    """An attribute that LangChain reads only of another kind of object."""
+
+    def __init__(self, message: str) -> None:
+        self._message = message
+
+    def __get__(self, *_: Any) -> NoReturn:
+        raise WrongPlace(self._message)
+
+
+class NotAPart:
+    """A ContextGC makes the parts that go into a graph, and is none itself."""
+
+    name = wrap_tool_call = Lacks(f"A ContextGC is no middleware, but makes one. {USE_MIDDLEWARE}")
+    raise_error = Lacks(f"A ContextGC is no callback. {USE_MIDDLEWARE} For a StateGraph, use gc.attach(...).")
+
+    def __call__(self, *_: Any, **__: Any) -> NoReturn:
+        raise SettingsError(
+            f"A ContextGC is no node, hook or decorator. {USE_MIDDLEWARE} For a StateGraph, call gc.attach(builder, "
+            "model_node=...). For create_react_agent, write pre_model_hook=gc.pre_model_hook()."
+        )
