@@ -57,4 +57,4 @@ def with_room_for_open_turn(inputs: ViewInputs, alerts: Alerts) -> ViewInputs:
 
 def _uncuttable(inputs: ViewInputs, item: HeapObject) -> int:
     first = as_the_model_reads(inputs.heap.messages_of(item))[:1]
-    return sum(item.said.tokens + besides_text(message, inputs.provider.media) for message in first)
+    return sum(item.said.tokens + besides_text(message, inputs.provider.media) for message in first) or 1

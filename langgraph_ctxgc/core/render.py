@@ -74,7 +74,7 @@ def render(
         loads = tuple(name for message in messages for name in loaded_tools(message))
         if len(item.renderings) >= _KEPT_RENDERINGS:
             item.renderings.clear()
-        known = item.renderings[key] = Rendering(parts, tokens, parts == tuple(range(len(originals))), loads)
+        known = item.renderings[key] = Rendering(parts, max(tokens, 1), parts == tuple(range(len(originals))), loads)
     return known
 
 

@@ -191,26 +191,34 @@ def without_linked(messages: Sequence[BaseMessage], ids: Container[str], stub: s
     if not any(map(goes, first.content)):
         return list(messages)
     content: list[Block] = []
-    untied = False
+    untied, place = False, None
     for block in first.content:
         if goes(block):
             # OpenAI refuses reasoning without the item that it led to, and an item's id without its reasoning.
-            while content and kind_of(content[-1]) == "reasoning" and field_of(content[-1], "id"):
+            while content and _leads_to_next(content[-1]):
                 untied = bool(content.pop())
+            place = len(content) if place is None else min(place, len(content))
             continue
         untied = untied and kind_of(block) != "reasoning"
-        tied = untied and isinstance(block, dict) and type_of(block) in ("text", "function_call")
+        tied = untied and type_of(block) in ("text", "function_call")
         content.append(without(block, "id") if tied and isinstance(block, dict) else block)
-    opening = next((at for at, block in enumerate(content) if not _opens_a_reply(block)), len(content))
-    content.insert(opening, {"type": "text", "text": stub})
+    content.insert(_place_for_text(content, place or 0), {"type": "text", "text": stub})
     kept = {"tool_calls": [c for c in first.tool_calls if c["id"] not in calls]} if isinstance(first, AIMessage) else {}
     results = (m for m in messages[1:] if not (isinstance(m, ToolMessage) and m.tool_call_id in calls))
     return [first.model_copy(update={"content": content, **kept}), *results]
 
 
-def _opens_a_reply(block: Block) -> bool:
-    thinking = kind_of(block) == "reasoning" and not field_of(block, "id")
-    return thinking or (isinstance(block, dict) and bool(answered_id(native(block))))
+def _leads_to_next(block: Block) -> bool:
+    return kind_of(block) == "reasoning" and bool(field_of(block, "id"))
+
+
+def _place_for_text(content: Sequence[Block], near: int) -> int:
+    """After the results that open a reply, and before the calls that close it."""
+    while near < len(content) and isinstance(block := content[near], dict) and answered_id(native(block)):
+        near += 1
+    while near and (kind_of(content[near - 1]) == "call" or _leads_to_next(content[near - 1])):
+        near -= 1
+    return near
 
 
 def _ids_in(item: dict[str, Any]) -> set[str]:

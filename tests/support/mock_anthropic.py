@@ -4,11 +4,13 @@ import json
 import re
 from itertools import accumulate
 
-from tests.support.mock_server import MockServer, digest, require
+from tests.support.mock_anthropic_tools import check_server_tools, is_servers, parts, without_nulls
+from tests.support.mock_server import MockServer, Raw, digest, require
 
 _BLOCKS = {
     "user": {"text", "image", "document", "tool_result"},
     "assistant": {"text", "thinking", "redacted_thinking", "tool_use", "server_tool_use", "web_search_tool_result"},
+    "system": {"text", "tool_addition", "tool_removal"},
 }
 
 
@@ -24,6 +26,8 @@ class AnthropicServer(MockServer):
         super().__init__(*args, **options)
         self._signed = {}
         self._entries = set()
+        self._written = []
+        self._paused = []
 
     def model(self, **options):
         from langchain_anthropic import ChatAnthropic
@@ -33,7 +37,13 @@ class AnthropicServer(MockServer):
 
     def units(self, body):
         messages = [(message["role"], block) for message in body["messages"] for block in _blocks(message["content"])]
-        return [[_plain(tool) for tool in body.get("tools", [])], _blocks(body.get("system", [])), *messages]
+        tools = {
+            deferred: [_plain(t) for t in body.get("tools", []) if bool(t.get("defer_loading")) == deferred]
+            for deferred in (False, True)
+        }
+        for_code = {block["id"] for _, block in messages if "tool_id" in block.get("caller", {})}
+        read = [(role, _as_read(block, for_code, tools[True])) for role, block in messages]
+        return [tools[False], _blocks(body.get("system", [])), *read]
 
     def use_cache(self, body, units):
         ends = [end for end, _ in _markers(body) if self._tokens(units[:end]) >= self.least_cached]
@@ -46,7 +56,9 @@ class AnthropicServer(MockServer):
     def check(self, body):
         messages = body["messages"]
         require(messages and messages[0]["role"] == "user", "the first message must be the user's")
-        require(messages[-1]["role"] == "user", "this model does not support assistant message prefill")
+        last = [without_nulls(block) for block in _blocks(messages[-1]["content"]) if block["type"] != "thinking"]
+        resumes = _uncited(last) in self._paused
+        require(messages[-1]["role"] != "assistant" or resumes, "this model does not support assistant message prefill")
         hours = [marker.get("ttl") == "1h" for _, marker in _markers(body)]
         require(len(hours) <= 4, "a maximum of 4 blocks with cache_control may be provided")
         require(
@@ -57,7 +69,10 @@ class AnthropicServer(MockServer):
             blocks = _blocks(message["content"])
             require(blocks, "all messages must have non-empty content")
             for block in blocks:
-                _check_block(message["role"], block)
+                if message["role"] != "assistant" or all(
+                    block["type"] != own["type"] for own in self._written if is_servers(own)
+                ):
+                    _check_block(message["role"], block)
             answers = [block["tool_use_id"] for block in blocks if block["type"] == "tool_result"]
             require(sorted(answers) == sorted(waiting), f"tool_use ids {waiting} were answered by {answers}")
             require(all(block["type"] == "tool_result" for block in blocks[: len(answers)]), "results must come first")
@@ -66,6 +81,7 @@ class AnthropicServer(MockServer):
             for call_id in waiting:
                 require(call_id not in seen, "tool_use ids must be unique")
                 seen.add(call_id)
+        check_server_tools(body, [(m["role"], _blocks(m["content"])) for m in messages], self._written)
         self._check_thinking(body)
 
     def _check_thinking(self, body):
@@ -98,43 +114,54 @@ class AnthropicServer(MockServer):
         content += [
             {"type": "tool_use", "id": c["id"], "name": c["name"], "input": c["args"]} for c in reply.tool_calls
         ]
-        if thought:
+        fields = reply.fields if isinstance(reply, Raw) else {}
+        if isinstance(reply, Raw):
+            content = list(reply.blocks)
+            self._written += content
+            self._paused += [_uncited(content)] if fields.get("stop_reason") == "pause_turn" else []
+        # The result of an earlier call opens the reply, and a running program does not think.
+        if thought and not (content and ("tool_use_id" in content[0] or "caller" in content[0])):
             prefix, chain = self._check_thinking(request.body)
             signature = digest(self.url, thought, prefix)
             self._signed[signature] = (thought, prefix, chain)
             content.insert(0, {"type": "thinking", "thinking": thought, "signature": signature})
-        written = request.written
+        written, rounds = request.written, sum("tool_use_id" in block for block in content)
         return {
             "id": f"msg_{digest(self.url, len(self.requests))[:20]}",
             "type": "message",
             "role": "assistant",
             "model": request.body["model"],
             "content": content,
-            "stop_reason": "tool_use" if reply.tool_calls else "end_turn",
+            "stop_reason": "tool_use" if any(block["type"] == "tool_use" for block in content) else "end_turn",
             "usage": {
                 "input_tokens": request.tokens - request.cached - written,
                 "output_tokens": 10,
-                "cache_read_input_tokens": request.cached,
+                "cache_read_input_tokens": request.cached + rounds * request.tokens,
                 "cache_creation_input_tokens": written,
                 "cache_creation": {"ephemeral_5m_input_tokens": written, "ephemeral_1h_input_tokens": 0},
             },
+            **fields,
         }
 
     def events(self, answer):
         yield {"type": "message_start", "message": answer | {"content": [], "stop_reason": None}}
         for index, block in enumerate(answer["content"]):
-            if block["type"] == "tool_use":
+            if block["type"].endswith("tool_use"):
                 empty, deltas = (
                     {"input": {}},
                     [{"type": "input_json_delta", "partial_json": json.dumps(block["input"])}],
                 )
             else:
-                empty = {key: "" for key in block if key != "type"}
+                empty = {key: "" for key in ("text", "thinking", "signature") if key in block}
                 deltas = [{"type": f"{key}_delta", key: block[key]} for key in empty]
+            if "citations" in block:
+                empty["citations"] = []
+                deltas += [{"type": "citations_delta", "citation": each} for each in block["citations"]]
             yield {"type": "content_block_start", "index": index, "content_block": block | empty}
             yield from ({"type": "content_block_delta", "index": index, "delta": delta} for delta in deltas)
             yield {"type": "content_block_stop", "index": index}
-        yield {"type": "message_delta", "delta": {"stop_reason": answer["stop_reason"]}, "usage": answer["usage"]}
+        end = {key: answer[key] for key in ("stop_reason", "container") if key in answer}
+        yield {"type": "message_delta", "delta": end, "usage": answer["usage"]}
         yield {"type": "message_stop"}
 
 
@@ -236,6 +263,19 @@ def _blocks(content):
         return [{"type": "text", "text": content}] if content else []
     blocks = [_plain(block) for block in content]
     return [b | {"content": _blocks(b["content"])} if b["type"] == "tool_result" else b for b in blocks]
+
+
+def _as_read(block, for_code, deferred):
+    """What passes between a program and a tool is not in the prompt. A tool that was found is."""
+    if block.get("id", block.get("tool_use_id")) in for_code:
+        return {"type": digest(block)[:8]}
+    found = {part.get("tool_name") for part in parts(block)}
+    loaded = [tool for tool in deferred if tool["name"] in found]
+    return block | {"tools": loaded} if loaded else block
+
+
+def _uncited(blocks):
+    return [{key: value for key, value in block.items() if key != "citations"} for block in blocks]
 
 
 def _plain(block):

@@ -2,7 +2,7 @@
 
 import json
 
-from tests.support.mock_server import MockServer, Rejected, digest, require
+from tests.support.mock_server import MockServer, Raw, Rejected, digest, require
 
 _PARTS = {"user": {"text", "image_url", "input_audio", "file"}, "assistant": {"text", "refusal"}}
 
@@ -97,12 +97,13 @@ class DeepSeekServer(ChatServer):
 
 
 class ResponsesServer(ChatServer):
-    """Ties each reasoning item to the item that followed it."""
+    """Ties each reasoning item to the item that followed it, and each approval or output to what it answers."""
 
     def __init__(self, *args, **options):
         super().__init__(*args, **options)
         self._sealed = {}
         self._led_to = {}
+        self._written = {}
 
     def model(self, **options):
         return super().model(**{"model": "gpt-6.2-astra", "use_responses_api": True} | options)
@@ -129,6 +130,28 @@ class ResponsesServer(ChatServer):
                 require(item["call_id"] in waiting, "no tool call found for function call output")
                 waiting.remove(item["call_id"])
         require(not waiting, f"no tool output found for function calls {sorted(waiting)}")
+        self._check_server_tools(items)
+
+    def _check_server_tools(self, items):
+        asked, approved = set(), set()
+        for item in items:
+            kind = item["type"]
+            if kind not in ("message", "function_call") and item.get("id") in self._written:
+                require(item == self._written[item["id"]], f"the {kind} item was modified")
+            if kind in ("mcp_approval_request", "apply_patch_call"):
+                asked.add(item.get("call_id", item["id"]))
+            elif kind in ("mcp_approval_response", "apply_patch_call_output"):
+                answered = item.get("approval_request_id") or item["call_id"]
+                require(answered in asked, f"{kind} answers nothing in the input")
+                asked.remove(answered)
+                approved |= {answered} if item.get("approve") else set()
+            elif kind == "mcp_call" and "approval_request_id" in item:
+                require(item["approval_request_id"] in approved, "mcp_call names no approval in the input")
+                approved.remove(item["approval_request_id"])
+            elif kind == "message":
+                # The real server would run the call again, which is worse than a refusal.
+                require(not approved, "an approved call has not run")
+        require(not asked, f"{sorted(asked)} have no approval or output")
 
     def overflow(self, tokens):
         return "Your input exceeds the context window of this model."
@@ -139,6 +162,9 @@ class ResponsesServer(ChatServer):
             {"type": "function_call", "id": f"fc_{key}{index}", "call_id": call["id"], **_function(call)}
             for index, call in enumerate(reply.tool_calls)
         ]
+        if isinstance(reply, Raw):
+            output = list(reply.blocks)
+            self._written |= {item["id"]: item for item in output}
         if reply.text or not output:
             part = {"type": "output_text", "text": reply.text, "annotations": []}
             output.insert(0, {"type": "message", "id": f"msg_{key}", "role": "assistant", "content": [part]})

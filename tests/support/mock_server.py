@@ -4,7 +4,8 @@
         server.model().invoke("Hi.")
         assert server.rejections == []
 
-The rules are those that the providers document. Tokens are four characters of JSON, and an image is 1,000 of them.
+A reply may be a function of the request. The rules are those that the providers document.
+Tokens are four characters of JSON, and an image is 1,000 of them.
 """
 
 import hashlib
@@ -31,6 +32,15 @@ def require(condition, reason):
 
 def digest(*values):
     return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()
+
+
+class Raw:
+    """A scripted reply in the provider's own form: its blocks or items, and further fields of the response."""
+
+    text, tool_calls = "", ()
+
+    def __init__(self, *blocks, **fields):
+        self.blocks, self.fields = list(blocks), fields
 
 
 @dataclass(frozen=True)
@@ -91,6 +101,7 @@ class MockServer:
                 return 400, self.error(self.overflow(tokens))
             self.requests.append(Request(body, units, tokens, *self.use_cache(body, units)))
             reply = next(self.script, None) or AIMessage("Done.")
+            reply = reply(body) if callable(reply) else reply
             thought = f"Thought {len(self.requests)}." if self.reasoning else None
             return 200, self.answer(self.requests[-1], reply, thought)
 
