@@ -185,25 +185,38 @@ class View:
     def messages(self) -> list[BaseMessage]:
         return taking_turns(self._in_order(), OUR_ID) if self.inputs.provider.alternates else self._in_order()
 
-    def _in_order(self) -> list[BaseMessage]:
+    def followed_by(self, last: HeapObject, message: BaseMessage) -> list[BaseMessage]:
+        """The request as it was when `last` was the newest object, and then a user's message."""
+        request = self._in_order(self.shown.index(last) + 1, [message])
+        return taking_turns(request, OUR_ID) if self.inputs.provider.alternates else request
+
+    def closed_at(self, last: HeapObject) -> HeapObject | None:
+        """The newest object up to `last` that a user's message may follow. None if that is ahead of the digest."""
+        end = last.index
+        while end >= 0 and (turn := self.heap.links.open_turn(end)):
+            end = turn.start - 1
+        after_digest = self.shown[max(self._inserts(), default=0) :]
+        return next((item for item in after_digest if item.index == end), None)
+
+    def _in_order(self, objects: int | None = None, ending: Sequence[BaseMessage] = ()) -> list[BaseMessage]:
         history = self.heap.history
         request = list(history[: self.heap.head])
         inserts = self._inserts()
         attached: defaultdict[str, list[Attachment]] = defaultdict(list)
         for attachment in self.attachments:
             attached[attachment.anchor].append(attachment)
-        for place, (item, rendering) in enumerate(zip(self.shown, self.renderings, strict=True)):
+        for place, (item, rendering) in enumerate(zip(self.shown[:objects], self.renderings, strict=False)):
             if place in inserts:
                 request += inserts[place]
             if rendering.untouched and item.address not in attached:
                 request += history[item.start : item.end]
             else:
                 request += self._edited(item, rendering, attached.get(item.address, ()))
-        request += inserts.get(len(self.shown), [])
+        request += [*inserts.get(len(self.shown), []), *ending]
         if any(item.kind == "system" for item in self.shown):
             request = with_system_messages_placed(request)
         at, container = next(reversed(self.heap.links.containers.items()), (0, None))
-        if container and self.heap.objects[at] not in self.shown:
+        if container and self.heap.objects[at] not in self.shown[:objects]:
             request = with_container(request, container, CONTAINER_ID)
         return request
 

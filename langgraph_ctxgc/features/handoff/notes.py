@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from cachetools import LRUCache
-from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
+from langchain_core.messages import AIMessage, HumanMessage
 
 from langgraph_ctxgc.core.inputs import NotePrice
 from langgraph_ctxgc.core.plan import Plan
@@ -26,7 +26,6 @@ from langgraph_ctxgc.pipeline.breaker import Breaker
 from langgraph_ctxgc.pipeline.call import Errand, ErrandDone
 from langgraph_ctxgc.pipeline.context import CallContext
 from langgraph_ctxgc.pipeline.feature import Advice, Demands, Feature, Report
-from langgraph_ctxgc.providers.pairing import taking_turns
 from langgraph_ctxgc.providers.usage import usage_of
 from langgraph_ctxgc.storage.audit import Event
 from langgraph_ctxgc.storage.store import Store
@@ -80,9 +79,7 @@ class Handoff(Feature):
         most = note_room(commit.room if commit else 0, inputs.policy.layers.digest)
         if last is None or last.chain != sent.chain or most < _SHORTEST:
             return None
-        while last and (turn := view.heap.links.open_turn(last.index)):  # A message would end the provider's turn.
-            last = view.heap.objects[turn.start - 1] if turn.start else None
-        if last is None or (last.address != sent.newest and last not in view.shown[1:]):
+        if (last := view.closed_at(last)) is None:
             return None
         asked = context.directives.get(_FOCUS)
         text = instruction(most, asked["text"] if asked and asked["token"] != _FOCUS_SERVED.get(view.state) else "")
@@ -90,7 +87,8 @@ class Handoff(Feature):
             return None
         key = sha256(f"{sent.chain} {view.digest and view.digest.checksum} {text}")[:16]
         known = self._from_this_task(context, key) or _written_before(context, key)
-        errand = Errand("ctxgc handoff", _request(view, last.index, text), tokens, key, last.address, most, known)
+        request = view.followed_by(last, HumanMessage(text, id=f"{OUR_ID}handoff"))
+        errand = Errand("ctxgc handoff", request, tokens, key, last.address, most, known)
         return errand if errand.known or self._breaker.allows() else None
 
     def errand_ended(self, done: ErrandDone) -> None:
@@ -129,14 +127,6 @@ def _attempt(context: CallContext, key: str) -> tuple[str | None, str, str] | No
     origin = context.call.origin
     task = origin.configurable.get("checkpoint_ns")
     return (origin.thread_id, task, key) if task else None
-
-
-def _request(view: View, last: int, text: str) -> list[BaseMessage]:
-    """The view up to the object at `last`, and then `text`."""
-    newer = sum(len(r.parts) for item, r in zip(view.shown, view.renderings, strict=True) if item.index > last)
-    messages = [message for message in view.messages() if not (message.id or "").startswith(f"{OUR_ID}turn-")]
-    messages = [*messages[: len(messages) - newer], HumanMessage(text, id=f"{OUR_ID}handoff")]
-    return taking_turns(messages, OUR_ID) if view.inputs.provider.alternates else messages
 
 
 def _written_before(context: CallContext, key: str) -> AIMessage | None:
