@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import pairwise
 from typing import Any, Literal
 
@@ -15,7 +16,9 @@ from langgraph_ctxgc.core.objects import HeapObject
 from langgraph_ctxgc.core.state import Failure, State
 from langgraph_ctxgc.display import Rows
 from langgraph_ctxgc.errors import BudgetError, InputError, PinError, SettingsError
-from langgraph_ctxgc.explain import Explanation, explain
+from langgraph_ctxgc.explain import Explanation, explain_address, explain_phrase, fate_of
+from langgraph_ctxgc.explain.calls import Fate, LoggedCall
+from langgraph_ctxgc.explain.sources import Phrase, address_of
 from langgraph_ctxgc.features.commit_request import ask_to_commit
 from langgraph_ctxgc.features.guards import milestones
 from langgraph_ctxgc.features.guards.hooks import Guarding
@@ -143,29 +146,34 @@ class Thread:
 
     def request(self, call: int = -1) -> list[BaseMessage]:
         """Exactly the messages of one request. `call` is an index into `events("call")`."""
-        calls = self._calls()
-        if not isinstance(call, int) or not -len(calls) <= call < len(calls):
-            raise InputError(f"There is no call {call!r}. Thread {self.id!r} has calls 0 to {len(calls) - 1}.")
-        scope, record = calls[call]
+        scope, record = self._call(call)
         return self._store.audit.request(scope, record.number)
 
-    def explain(self, message: str) -> Explanation:
-        """What became of a message, given its id or an address."""
-        _require_text(message=message)
-        here = self.within(self._origin().namespace)
-        events = here.events()
-        if drops := [event for event in events if event.kind == "drop" and message in event.detail["ids"]]:
-            return Explanation("", "dropped", drops[-1].reason, tuple(drops))
-        heap = self._archived()
-        address = next(
-            (x.address for o in heap.objects[::-1] for x in o.exchanges if x.message and x.message.id == message), ""
+    def explain(self, text: str, *, call: int | None = None) -> Explanation:
+        """Whether a request held a phrase, or a message by its id or address; and if not, when and why it left.
+
+        `call` is an index into `events("call")`. By default it is the latest.
+        """
+        _require_text(text=text)
+        if not text.strip():
+            raise InputError("There is nothing to explain. Give a phrase, a message's id or an address.")
+        here, calls = self._calls_up_to(call)
+        if drops := [event for event in here.events("drop") if text in event.detail["ids"]]:
+            return Explanation("", "dropped", "It carried the id of another session, so it was not sent.", tuple(drops))
+        heap, phrase = here._archived(), Phrase(text)
+        if address := address_of(heap, text):
+            return explain_address(heap, address, calls)
+        if found := explain_phrase(heap, phrase, calls):
+            return found
+        for other in self.namespaces():
+            if other != here.namespace and phrase.sources(self.within(other)._heap()):
+                who = f"the sub-agent or subgraph {other!r}" if other else "the top graph"
+                raise InputError(f"Only {who} had this text. Ask with thread.within({other!r}), or --within.")
+        late = "" if self._store.has_saver else " Without a GCSaver, a message is stored at the next model call."
+        raise InputError(
+            f"Thread {self.id!r} has no message with the text, id or address {text!r:.200}. Try fewer words, or search "
+            f"with recall(query=...).{late}"
         )
-        item = heap.get(address or message) or next((o for o in heap.objects[::-1] if o.message_id == message), None)
-        if item is None:
-            late = "" if self._store.has_saver else " Without a GCSaver, a message is stored at the next model call."
-            raise InputError(f"Thread {self.id!r} has no message with the id or address {message!r}.{late}")
-        shown = _is_among(heap.history[item.start], here.request())
-        return explain(address or (message if heap.get(message) else item.address), events, in_request=shown)
 
     def recall(self, address: str = "", *, query: str = "", lines: str = "") -> str:
         """What the agent's recall tool gives, unpaged, also for messages that were deleted from the state."""
@@ -237,6 +245,29 @@ class Thread:
             raise self._unknown()
         return calls
 
+    def _call(self, index: int) -> tuple[Scope, Record]:
+        calls = self._calls()
+        if not isinstance(index, int) or not -len(calls) <= index < len(calls):
+            raise InputError(f"There is no call {index!r}. Thread {self.id!r} has calls 0 to {len(calls) - 1}.")
+        return calls[index]
+
+    def _calls_up_to(self, index: int | None) -> tuple["Thread", list[LoggedCall]]:
+        """The namespace of a call, and the calls that its model node had made by then."""
+        scope, last = self.within(self._origin().namespace)._call(-1) if index is None else self._call(index)
+        calls: list[LoggedCall] = []
+        before: list[Event] = []
+        number = -1
+        for its_scope, record in self._records(()):
+            number += record.event.kind == "call"
+            if its_scope == scope and record.number <= last.number:
+                if record.event.kind == "call":
+                    load = partial(self._store.audit.request, scope, record.number)
+                    calls.append(LoggedCall(number, record.event, before, load))
+                    before = []
+                else:
+                    before.append(record.event)
+        return self.within(scope.namespace), calls
+
     def _budget(self, calls: Sequence[tuple[Scope, Record]]) -> int:
         return self._host.collector.options.budget or calls[-1][1].event.detail.get("budget", DEFAULT_BUDGET)
 
@@ -271,15 +302,11 @@ class Thread:
         self._host.collector.feature(Pins).set_by_application(self._store, self.id, name, text)
 
 
-def fates(thread: Thread) -> list[tuple[HeapObject, Explanation]]:
-    """What `explain` says of every step and user message, with one reading of the store."""
-    thread = thread.within(thread._origin().namespace)
-    heap, sent, events = thread._archived(), thread.request(), thread.events("trim", "commit", "rollback", "restore")
-    return [(o, explain(o.address, events, in_request=_is_among(heap.history[o.start], sent))) for o in heap.objects]
-
-
-def _is_among(message: BaseMessage, sent: Sequence[BaseMessage]) -> bool:
-    return any(other.id == message.id for other in sent) if message.id else message in sent
+def fates(thread: Thread) -> list[tuple[HeapObject, Fate]]:
+    """What became of every step and user message, with one reading of the store."""
+    here, calls = thread._calls_up_to(None)
+    heap = here._archived()
+    return [(item, fate_of(heap, item, item.address, calls)) for item in heap.objects]
 
 
 def _require_text(**arguments: object) -> None:

@@ -32,12 +32,12 @@ def run(database: Opened, args: argparse.Namespace) -> None:
         case "show":
             _show(thread, database)
         case "steps":
-            rows = [(item.address, found.fate, label_of(item)) for item, found in fates(thread)]
+            rows = [(item.address, fate, label_of(item)) for item, fate in fates(thread)]
             say_table(("address", "fate", "step"), rows, left=3)
         case "prompt":
-            _prompt(thread, args.call, as_json=args.json)
+            _prompt(thread, _index(thread, args.call), as_json=args.json)
         case "why":
-            _why(thread, args.message)
+            say(thread.explain(args.message, call=_index(thread, args.call)).told(first_call=1))
         case "recall":
             say(thread.recall(args.address, query=args.query, lines=args.lines))
         case "report":
@@ -84,23 +84,17 @@ def _pins(thread: Thread) -> list[tuple[str, ...]]:
     return [*(("ContextGC", "", rule) for rule in rules), *map(astuple, thread.pins())]
 
 
-def _prompt(thread: Thread, call: int | None, *, as_json: bool) -> None:
+def _index(thread: Thread, call: int | None) -> int | None:
+    """The command line counts calls from 1."""
     count = len(thread.events("call"))
     if call is not None and not 1 <= call <= count:
         raise InputError(f"There is no call {call}. Thread {thread.id!r} has calls 1 to {count}.")
-    messages = thread.request(-1 if call is None else call - 1)
+    return None if call is None else call - 1
+
+
+def _prompt(thread: Thread, index: int | None, *, as_json: bool) -> None:
+    messages = thread.request(-1 if index is None else index)
     if as_json:
         say_json(messages_to_dict(messages))
     else:
         say("\n\n".join(f"--- {role_of(m)} {m.id or ''}".rstrip() + f"\n{text_with_calls(m)}" for m in messages))
-
-
-def _why(thread: Thread, message: str) -> None:
-    found = thread.explain(message)
-    reason = found.reason or {
-        "shown": "nothing has changed it",
-        "absent": "not by the collector; it is newer than the latest prompt, was deleted, or is on another fork",
-    }.get(found.fate, "")
-    say(f"{found.address or message} is {found.fate}: {reason}")
-    if found.events:
-        say_table(("time", "event", "reason"), [(moment(e.time), e.kind, e.reason) for e in found.events], left=3)

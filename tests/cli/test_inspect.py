@@ -101,6 +101,13 @@ def test_the_prompt_of_any_call_is_exact(inspect, ran):
     assert r"/srv/www \x1b[2J" in out and "\x1b" not in out
 
 
+def test_why_takes_a_phrase_and_counts_calls_as_prompt_does(inspect):
+    phrase = "compute('part1', 23)"
+    left = int(re.search(r"It left at call (\d+)", inspect("why", "one", phrase))[1])
+    assert phrase in inspect("prompt", "one", left - 1) and phrase not in inspect("prompt", "one", left)
+    assert f"The request of call {left - 1} holds it." in inspect("why", "one", phrase, "--call", left - 1)
+
+
 def test_a_folded_step_is_found_explained_and_recalled(inspect):
     address, fate = re.search(r"^(s\d+) +(\w+) +read_file src/part0", inspect("steps", "one"), re.MULTILINE).groups()
     assert fate == "folded"
@@ -186,7 +193,7 @@ def test_facts_are_imported_searched_exported_and_rolled_back(ctxgc, tmp_path):
         (("show", "two"), "no thread 'two'"),
         (("prune", "two"), "no thread 'two'"),
         (("prompt", "one", 0), "calls 1 to 17"),
-        (("why", "one", "s1"), "no message"),
+        (("why", "one", "never said"), "no message"),
         (("report", "one", "/"), "directory"),
     ],
 )

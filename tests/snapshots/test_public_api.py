@@ -17,7 +17,7 @@ def recorded(release):
     text = (RELEASES / f"{release}.json").read_text(encoding="utf-8")
     for before, now in CHANGED_DEFAULTS.items():
         text = text.replace(before, now)
-    return json.loads(text)
+    return json.loads(text.replace('.explain": "(message)"', '.explain": "(text)"'))
 
 
 @pytest.fixture(scope="module")

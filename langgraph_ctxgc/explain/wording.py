@@ -1,0 +1,103 @@
+"""The audit log's reasons in plain words, with what to do about each."""
+
+import re
+from collections.abc import Sequence
+
+from langchain_core.messages import BaseMessage
+
+from langgraph_ctxgc.core.view import DIGEST_ID, OUR_ID
+from langgraph_ctxgc.explain.calls import Change, LoggedCall
+from langgraph_ctxgc.explain.sources import Source
+from langgraph_ctxgc.providers.blocks import text_of
+from langgraph_ctxgc.text.values import as_text
+
+UNCHANGED = "Nothing has changed it."
+TOO_NEW = "It is newer than this request."
+NOT_OURS = "The collector did not remove it. It was deleted or edited, is on another fork, or the node left it out."
+LOSSLESS = "records, all shown"
+"""The reason of a trim that changes only the layout."""
+
+_EDITS = {
+    "trimmed": "It was too long to send whole, so the trim pass shortened it",
+    "masked": "It was no longer among the recent steps, so the mask pass put a stub in its place",
+    "pruned": "The prune pass removed it as redundant",
+    "folded": "It was among the oldest in the prompt, so the fold pass replaced its step with the digest",
+    "restored": "The application had it shown again, until the next commit",
+}
+_COMMITS = {
+    "budget full": "the prompt had outgrown the budget",
+    "cache cold": "the prompt was large and the provider's cache was cold, so rewriting it cost little",
+    "saving beats rewrite": "resending old messages had come to cost as much as rewriting the prompt",
+    "requested": "the application or the agent had asked for it",
+    "history changed": "earlier messages had been edited or deleted",
+}
+_ADDS_NOTHING = re.compile(r"\w+ generation|older than .*|large result|requested|")
+_MARKER = re.compile(r"<ctxgc-[^\n]*")
+_SHOWN = 300
+
+
+def reason_for(change: Change) -> str:
+    if change.reason == LOSSLESS:
+        return "Its records were sent as one table, with every value but in another layout."
+    edit = _EDITS[change.fate] + ("." if _ADDS_NOTHING.fullmatch(change.reason) else f" ({change.reason}).")
+    return f"{edit} {_why_commit(change.call)}" if change.by_commit else edit
+
+
+def no_longer_in(holder: BaseMessage, left: LoggedCall) -> str:
+    """For a text that no pass took away by its address."""
+    place = part_of_prompt(holder)
+    if left.commit and holder.type != "system":
+        return f"It stood in {place}, which a commit wrote again without it. {_why_commit(left)}"
+    return f"It stood in {place}, which was changed or removed."
+
+
+def part_of_prompt(message: BaseMessage) -> str:
+    if message.id == DIGEST_ID:
+        return "the digest, which holds the pins, the agent's note and an account of the folded steps"
+    if str(message.id).startswith(OUR_ID):
+        return "a pin or a note that the collector added"
+    parts = {"system": "the system prompt", "tool": "a tool message", "ai": "a reply of the agent"}
+    return parts.get(message.type, "a user message")
+
+
+def stand_in(source: Source, request: Sequence[BaseMessage]) -> str:
+    """What a request has where the source was."""
+    if exchange := source.exchange:
+        id, name = exchange.call["id"], source.address.removeprefix(f"{exchange.address}.")
+        if source.is_result:
+            texts = [text_of(m) for m in request if getattr(m, "tool_call_id", None) == id]
+        else:
+            calls = (call for message in request for call in getattr(message, "tool_calls", ()))
+            texts = [as_text(call["args"].get(name)) for call in calls if call["id"] == id]
+        if texts:
+            marked = [marker for marker in _MARKER.findall(texts[-1]) if source.item.address in marker]
+            return _quoted(" ".join(marked) or texts[-1])
+    lines = [line for message in request for line in text_of(message).splitlines() if source.item.address in line]
+    if lines:
+        return _quoted(lines[0])
+    return "the digest, which does not name this step." if any(m.id == DIGEST_ID for m in request) else "nothing."
+
+
+def cure_for(source: Source, change: Change) -> str:
+    ways = ["pin it with gc.thread(id).pin(name, text)"]
+    if source.is_result and source.exchange:
+        tool = source.exchange.tool
+        trimmed = change.fate == "trimmed" and not change.by_commit
+        setting = f"trim=Trim(exempt=[{tool!r}])" if trimmed else f"collection=Collection(keep=[{tool!r}])"
+        ways.insert(0, f"keep this tool's results whole with ContextGC({setting})")
+    detail = change.call.event.detail
+    budget = f"raise the budget of {detail.get('budget_set', detail['budget']):,}"
+    return f'{", ".join(ways)}, or {budget}. It is still stored: recall("{source.address}") returns it.'
+
+
+def _why_commit(call: LoggedCall) -> str:
+    commit = call.commit
+    assert commit
+    sizes = f"from {commit.tokens_before:,} to {commit.tokens_after:,} tokens"
+    why = _COMMITS.get(commit.reason, commit.reason)
+    return f"Commit {commit.detail['number']} took the prompt {sizes}, because {why}."
+
+
+def _quoted(text: str) -> str:
+    flat = " ".join(text.split())
+    return f"«{flat[:_SHOWN]}{'…' * (len(flat) > _SHOWN)}»"

@@ -1,0 +1,162 @@
+"""Why the agent forgot something. The answers are checked against what the model really got."""
+
+import gzip
+import json
+
+import pytest
+from langchain_core.messages import AIMessage
+from langchain_core.tools import tool
+
+from langgraph_ctxgc import Collection, ContextGC, Edit, Fold, GCSaver, InputError, Mask
+from tests.releases.record import FOLDER
+from tests.support.agents import THREAD, Scripted, build, call, read_file, reads, say, shell, text
+
+PHRASE = "compute('part1', 23)"
+
+
+@pytest.fixture
+def run():
+    with GCSaver(":memory:") as saver:
+
+        def ran(script, tools=(read_file,), system=None, **settings):
+            gc, model = ContextGC(6_000, store=saver, handoff=False, **settings), Scripted(script=script)
+            agent = build("middleware", gc, model, tools, system=system, checkpointer=saver)
+            agent.invoke(say("Read the parts."), THREAD)
+            return gc.thread(THREAD), model.requests, agent
+
+        yield ran
+
+
+def holding(phrase, requests):
+    return [number for number, request in enumerate(requests) if phrase in text(request)]
+
+
+def test_a_phrase_is_traced_from_its_result_to_the_call_that_lost_it(run):
+    thread, requests, _ = run(reads(24), collection=Collection(retrieve=False))
+    found, held = thread.explain(f"  {PHRASE.upper()}\n"), holding(PHRASE, requests)
+    assert (found.held, found.arrived_at, found.left_at, found.call) == (False, held[0], held[-1] + 1, 24)
+    assert found.left_time == thread.events("call")[found.left_at].time
+    assert PHRASE in thread.recall(found.address) and "src/part1.py" in found.source
+    assert "pass" in found.reason and "because" in found.reason and "generation" not in str(found)
+    assert found.instead.strip("«»…") in " ".join(text(requests[found.left_at]).split())
+    assert "keep=['read_file']" in found.cure and f"It left at call {found.left_at}," in str(found)
+    assert [n for n in range(25) if thread.explain(PHRASE, call=n).held] == held
+    assert "newer than this request" in thread.explain(PHRASE, call=0).reason
+
+
+def test_the_cure_that_it_names_works(run):
+    thread, _, _ = run(
+        [call("shell", command="ls"), *reads(14)],
+        [read_file, shell({"ls": "a b c\n" * 90 + "the end"})],
+        collection=Collection(keep=["shell"]),
+    )
+    assert thread.events("commit") and thread.explain("c the end").held
+
+
+def test_a_text_that_was_masked_and_later_folded_left_when_it_was_masked(run):
+    class MaskOnce:
+        def propose(self, draft):
+            first = next(item for item in draft.objects if item.exchanges)
+            if draft.tokens(first) > 500 and first.exchanges[0].args["path"] == "src/part0.py":
+                return [Edit("mask", f"{first.address}.1", "my own rule")]
+            return [*Mask().propose(draft), *Fold().propose(draft)]
+
+    thread, _, agent = run(reads(2), collection=Collection(passes=[MaskOnce()], retrieve=False))
+    thread.commit()
+    agent.invoke(say("Go on."), THREAD)
+    found = thread.explain("compute('part0', 23)")
+    assert (found.fate, found.left_at) == ("masked", 3) and "<ctxgc-masked" in found.instead
+    assert "my own rule" in found.reason and "asked for it" in found.reason
+    thread.rollback()
+    agent.invoke(say("And again."), THREAD)
+    assert thread.explain("compute('part0', 23)").held and not thread.explain("compute('part0', 23)", call=3).held
+
+
+def test_a_line_that_was_cut_on_arrival_was_never_sent(run):
+    log = "\n".join(f"2026-03-01 10:00:{n % 60:02} INFO worker took job {n * 7919}" for n in range(900))
+    thread, requests, _ = run([call("shell", command="tail -n 900 app.log")], [shell({"tail -n 900 app.log": log})])
+    found = thread.explain(f"took job {450 * 7919}")
+    assert holding(f"took job {450 * 7919}", requests) == []
+    assert (found.fate, found.held, found.left_at, found.arrived_at) == ("trimmed", False, 1, 1)
+    assert "left out from the start" in str(found) and "Trim(exempt=['shell'])" in found.cure
+    assert thread.explain(f"took job {899 * 7919}").held
+
+
+def test_json_matches_as_it_reads_and_an_argument_is_a_source(run):
+    @tool
+    def save(note: str) -> str:
+        """Save a note."""
+        return json.dumps({"saved": 'le "café" est fermé'})
+
+    thread, _, _ = run([call("save", note="first line\nsecond line")], [save])
+    assert thread.explain('le "café" est').source.startswith("the result of save")
+    assert thread.explain("line second").address.endswith(".1.note")
+
+
+def test_a_text_that_outlives_its_message_is_said_to_be_held(run):
+    thread, requests, _ = run(
+        [call("shell", command="deploy"), *reads(14)],
+        [read_file, shell({"deploy": "Traceback (most recent call last):\nPermissionError: /srv/www is read-only"})],
+    )
+    found = thread.explain("/srv/www is read-only")
+    assert holding("/srv/www is read-only", requests)[-1] == 15
+    assert (found.fate, found.held, found.left_at) == ("folded", True, None) and "the digest" in found.reason
+
+
+def test_a_message_that_the_digest_quotes_whole_is_held_by_its_address_too(run):
+    thread, requests, agent = run([*reads(1), "Read.", "Noted.", *reads(14, 1)])
+    rule = agent.invoke(say("Never edit tax.py, it is generated."), THREAD)["messages"][-2]
+    agent.invoke(say("Go on."), THREAD)
+    found = thread.explain(rule.id)
+    assert rule.text in text(requests[-1]) and (found.fate, found.held, found.cure) == ("folded", True, "")
+
+
+def test_the_system_prompt_and_a_pin_that_was_removed(run):
+    thread, _, agent = run([], system="Answer in Welsh.")
+    assert thread.explain("in welsh").source == "the system prompt"
+    thread.pin("region", "Deploy to eu-west only.")
+    agent.invoke(say("Go on."), THREAD)
+    assert "pin" in thread.explain("eu-west only").source
+
+
+def test_what_the_application_edited_is_not_blamed_on_the_collector(run):
+    thread, _, agent = run([AIMessage("The door code is 4711.", id="secret")], collection=Collection(retrieve=False))
+    agent.invoke(say("Thanks."), THREAD)
+    agent.update_state(THREAD, {"messages": [AIMessage("The door code is hidden.", id="secret")]})
+    agent.invoke(say("Which code?"), THREAD)
+    found = thread.explain("code is 4711")
+    assert (found.fate, found.held, found.left_at) == ("absent", False, 2) and "did not remove" in found.reason
+
+
+def test_a_phrase_of_a_sub_agent_is_pointed_to(run):
+    @tool
+    def ask() -> str:
+        """Ask the clerk."""
+        clerk = build("middleware", ContextGC(6_000), Scripted(script=reads(1, 1)))
+        return clerk.invoke(say("Read."))["messages"][-1].text
+
+    thread, _, _ = run([call("ask")], [ask])
+    with pytest.raises(InputError, match="Only the sub-agent"):
+        thread.explain(PHRASE)
+    assert thread.within(thread.namespaces()[-1]).explain(PHRASE).held and thread.explain(PHRASE, call=2).held
+
+
+def test_mistakes_are_named(run):
+    thread, _, _ = run([])
+    for asked, options, cause in [
+        ("never said", {}, "Try fewer words"),
+        (" ", {}, "Give"),
+        ("Read", {"call": 5}, "0 to 0"),
+    ]:
+        with pytest.raises(InputError, match=cause):
+            thread.explain(asked, **options)
+
+
+@pytest.mark.parametrize("release", ["0.1.0", "0.2.0"])
+def test_a_thread_of_an_earlier_release(release, tmp_path):
+    (path := tmp_path / "agent.db").write_bytes(gzip.decompress((FOLDER / f"{release}.db.gz").read_bytes()))
+    with ContextGC(store=path) as gc:
+        thread = gc.thread(THREAD)
+        held = holding(PHRASE, map(thread.request, range(len(thread.events("call")))))
+        found = thread.explain(PHRASE)
+    assert found.left_at == held[-1] + 1 and "generation" not in str(found)
