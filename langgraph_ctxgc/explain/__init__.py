@@ -57,7 +57,7 @@ class Explanation:
             self.instead and f"In its place: {self.instead}",
             self.cure and f"To keep it next time: {self.cure}",
         ]
-        return "\n".join(filter(None, lines))
+        return "\n".join(line for line in lines if line)
 
     def __str__(self) -> str:
         return self.told()

@@ -18,13 +18,17 @@ from langgraph_ctxgc.providers.catalog import GENERIC, Cache, Provider, provider
 from langgraph_ctxgc.replay.logs.conversation import Conversation
 from langgraph_ctxgc.replay.logs.read import LogReader
 from langgraph_ctxgc.replay.policies import (
+    CLEARING,
     COLLECTOR,
     NONE,
+    SUMMARISER,
     BulkMasking,
+    Clearing,
     CollectorPolicy,
     NoCollection,
     Policy,
     SlidingWindow,
+    filler,
 )
 from langgraph_ctxgc.replay.recording import Recording
 from langgraph_ctxgc.replay.report.model import Call, Event, Line, Report
@@ -32,12 +36,13 @@ from langgraph_ctxgc.replay.report.recorder import ReportRecorder
 from langgraph_ctxgc.replay.results import Replay, Run
 from langgraph_ctxgc.replay.score import DEFAULT_PRICE, Outcome, play
 from langgraph_ctxgc.replay.sources import Source, conversations_of
-from langgraph_ctxgc.replay.table import COLUMNS, KEY, cells, pricing
+from langgraph_ctxgc.replay.summariser import Summariser
+from langgraph_ctxgc.replay.table import COLUMNS, KEY, LIVE_AGENTS, cells, pricing
 from langgraph_ctxgc.settings import require_count, require_type
 
 _DEFAULT_BUDGET = 32_000
 _MISSES_LISTED = 5
-_BASIS = "Replayed: the agent's actions are recorded, so it never reacts to what it lost."
+_BASIS = f"Replayed. {LIVE_AGENTS}"
 
 
 def replay(
@@ -48,7 +53,7 @@ def replay(
     price: float = DEFAULT_PRICE,
     progress: bool = False,
 ) -> Replay:
-    """Compare the collector with no collection, a sliding window and bulk masking on recorded conversations.
+    """Compare the collector with the whole history, a summariser and other policies on recorded conversations.
 
     Args:
         sources: Log files, exported traces, checkpoint databases, folders of them, or lists of messages.
@@ -96,12 +101,21 @@ class Comparison:
         room = self.budget - self.recording.schema_tokens
         policies: dict[str, Policy] = {
             NONE: NoCollection(),
+            SUMMARISER: Summariser(filler, room, self.recording.sizes, self.recording.messages),
+            CLEARING: Clearing(room, self.recording.sizes),
             "sliding window": SlidingWindow(room, self.recording.sizes),
             "bulk masking": BulkMasking(room, self.recording.sizes),
             COLLECTOR: collector,
         }
         return {
-            name: play(self.recording, policy, budget=self.budget, cache=self.cache, price=self.price)
+            name: play(
+                self.recording,
+                policy,
+                budget=self.budget,
+                cache=self.cache,
+                price=self.price,
+                judged=name != SUMMARISER,
+            )
             for name, policy in policies.items()
         }
 

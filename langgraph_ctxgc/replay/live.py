@@ -22,7 +22,7 @@ from langgraph_ctxgc.storage.audit import Event
 from langgraph_ctxgc.thread import Thread
 
 _BASIS = (
-    "Live: the collector's prompts are those that were sent, and its cost includes any helper model. "
+    "Live: the collector's prompts are those that were sent, and its cost includes its notes and any helper model. "
     "The other policies are replayed. Costs count the schemas of the collector's default tools, and no others."
 )
 _POINTED_OUT = ("notice", "refusal", "rollback", "restore")

@@ -1,7 +1,7 @@
 """The policies that a replay compares: the collector, and what people do without one."""
 
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Protocol
 
@@ -12,12 +12,20 @@ from langgraph_ctxgc.collector import Collector
 from langgraph_ctxgc.context_gc import ContextGC
 from langgraph_ctxgc.core.state import dump_state
 from langgraph_ctxgc.errors import Alerts
-from langgraph_ctxgc.pipeline.call import ModelCall
+from langgraph_ctxgc.pipeline.call import Errand, ModelCall
 from langgraph_ctxgc.providers.catalog import Provider
 from langgraph_ctxgc.replay.sizes import Sizes
 from langgraph_ctxgc.storage.audit import Event
+from langgraph_ctxgc.text.tokens import count_tokens
+from langgraph_ctxgc.text.unicode import sha256
 
-NONE, COLLECTOR = "no collection", "collector"
+NONE, COLLECTOR, SUMMARISER, CLEARING = "no collection", "collector", "summariser", "clearing"
+_CLEARED, _RESULTS_KEPT = "[cleared]", 3
+_FILLER_TOKENS = 1_000
+"""About what a model writes for a summary or a note."""
+
+Writer = Callable[[str, int], str]
+"""Writes a summary, given the request and the tokens that there is room for."""
 
 
 @dataclass(frozen=True)
@@ -44,6 +52,25 @@ class NoCollection:
     def prompt(self, new: Sequence[BaseMessage], time: float) -> Prompt:
         self._history += new
         return Prompt(list(self._history))
+
+
+class Clearing:
+    """As LangChain's ClearToolUsesEdit: once the history outgrows the budget, all results but the last three go."""
+
+    def __init__(self, budget: int, sizes: Sizes) -> None:
+        self._budget, self._sizes = budget, sizes
+        self._messages: list[BaseMessage] = []
+        self._whole: deque[int] = deque()
+        self._history = 0
+
+    def prompt(self, new: Sequence[BaseMessage], time: float) -> Prompt:
+        self._whole += [place for place, m in enumerate(new, len(self._messages)) if isinstance(m, ToolMessage)]
+        self._messages += new
+        self._history += self._sizes.total(new)
+        while self._history > self._budget and len(self._whole) > _RESULTS_KEPT:
+            place = self._whole.popleft()
+            self._messages[place] = self._messages[place].model_copy(update={"content": _CLEARED})
+        return Prompt(list(self._messages))
 
 
 class SlidingWindow:
@@ -81,14 +108,14 @@ class BulkMasking(SlidingWindow):
     def _shrink(self) -> None:
         window = list(self._window)
         for index in [i for i, message in enumerate(window) if isinstance(message, ToolMessage)][:-5]:
-            if window[index].content != "[cleared]":
-                window[index] = window[index].model_copy(update={"content": "[cleared]"})
+            if window[index].content != _CLEARED:
+                window[index] = window[index].model_copy(update={"content": _CLEARED})
         self._window, self._tokens = deque(window), self._sizes.total([*self._head, *window])
         self._drop_down_to(self._budget // 2)
 
 
 class CollectorPolicy:
-    """The collector that serves a graph, on the recording's clock and without a store."""
+    """The collector that serves a graph, on the recording's clock and without a store. Its notes are filler."""
 
     def __init__(self, gc: ContextGC, budget: int, provider: Provider, schema_tokens: int = 0) -> None:
         """`schema_tokens` is the size of the agent's own tools, which take their share of the budget."""
@@ -97,13 +124,37 @@ class CollectorPolicy:
         self._collector = Collector(options, theirs.features, Alerts())
         self._own_tools = tool_tokens(gc)
         self._call = ModelCall((), tool_tokens=self._own_tools + schema_tokens, recall=gc._host.has_recall)
-        self._now = 0.0
+        self._now, self._cache = 0.0, provider.cache
+        self._call = replace(self._call, runs_errands=options.policy.handoff is not None)
 
     def prompt(self, new: Sequence[BaseMessage], time: float) -> Prompt:
         self._now, call = time, replace(self._call, history=[*self._call.history, *new])
-        request = self._collector.prepare(call)
+        request, notes = self._collector.prepare(call), []
+        while errand := request.errand:
+            # It extends the last request, which is read from the cache for as long as that is warm.
+            note, sent = self._note(errand), request.state.sent
+            cached = min(sent.tokens, errand.tokens) if time - sent.at <= self._cache.ttl else 0
+            notes.append(side_call(self._cache.read * cached + self._cache.write * (errand.tokens - cached), note))
+            request = self._collector.prepare(self._collector.after_errand(request, AIMessage(note)))
         self._call = replace(call, stored=dump_state(self._collector.answered(request, None)))
-        return Prompt(request.messages, self._own_tools, request.events)
+        return Prompt(request.messages, self._own_tools, [*notes, *(e for e in request.events if e.kind != "handoff")])
+
+    def _note(self, errand: Errand) -> str:
+        return filler(errand.key, errand.most_tokens)
+
+
+def side_call(uncached_input: float, reply: str) -> Event:
+    """A replay prices this kind of event at the full price of input."""
+    return Event(0, "helper", detail={"input_tokens": uncached_input, "output_tokens": count_tokens(reply)})
+
+
+def filler(request: str, room: int) -> str:
+    """Stands in for what a model would write. Each differs from the last, as the cache would see it."""
+    return sha256(request)[:8] + " word" * filler_tokens(room)
+
+
+def filler_tokens(room: int) -> int:
+    return min(_FILLER_TOKENS, int(0.9 * room))
 
 
 def tool_tokens(gc: ContextGC) -> int:

@@ -17,7 +17,7 @@ from langgraph_ctxgc.replay.policies import NONE
 from langgraph_ctxgc.replay.report.model import Event, Report
 from langgraph_ctxgc.replay.report.page import write_html
 from langgraph_ctxgc.replay.score import Miss, Score, total
-from langgraph_ctxgc.replay.table import COLUMNS, KEY, aligned, cells, counted, pricing
+from langgraph_ctxgc.replay.table import COLUMNS, KEY, LIVE_AGENTS, aligned, cells, counted, pricing, verdict
 
 if TYPE_CHECKING:
     import pandas
@@ -107,12 +107,15 @@ class Replay:
         )
 
     def __repr__(self) -> str:
-        tables = [f"Budget {budget:,}\n{aligned(_rows(scores))}" for budget, scores in self.totals.items()]
+        tables = [
+            f"Budget {budget:,}\n{aligned(_rows(scores))}\n{verdict(scores)}" for budget, scores in self.totals.items()
+        ]
         return "\n\n".join(
             [
                 "\n".join(self._understood()),
                 textwrap.fill(pricing(self.cache, self.price), 100),
                 *tables,
+                textwrap.fill(LIVE_AGENTS, 100),
                 self._guards(),
                 textwrap.fill(KEY, 100),
             ]
@@ -122,10 +125,11 @@ class Replay:
         tables: list[str] = []
         for budget, scores in self.totals.items():
             head, *rows = _rows(scores)
-            caption = f"{'' if tables else pricing(self.cache, self.price)} Budget {budget:,}."
+            caption = f"{'' if tables else pricing(self.cache, self.price)} Budget {budget:,}. {verdict(scores)}"
             tables.append(html_table(caption.strip(), [dict(zip(head, row, strict=True)) for row in rows]))
         understood = "<br>".join(map(html.escape, self._understood()))
-        return f"<p>{understood}</p>{''.join(tables)}<p>{self._guards()}</p><p><small>{KEY}</small></p>"
+        below = f"<p>{LIVE_AGENTS}</p><p>{self._guards()}</p><p><small>{KEY}</small></p>"
+        return f"<p>{understood}</p>{''.join(tables)}{below}"
 
     def _guards(self) -> str:
         fired = Counter(guard.kind for run in self._conversations for guard in run.guards)

@@ -65,7 +65,10 @@ def total(scores: Iterable[Score]) -> Score:
     return Score(**sums | {"largest_prompt": max((score.largest_prompt for score in scores), default=0)})
 
 
-def play(recording: Recording, policy: Policy, *, budget: int, cache: Cache, price: float) -> Outcome:
+def play(
+    recording: Recording, policy: Policy, *, budget: int, cache: Cache, price: float, judged: bool = True
+) -> Outcome:
+    """A policy that is not `judged` gets only its bill, since what its prompts would hold is not known."""
     simulated, sizes = SimulatedCache(cache, recording.sizes), recording.sizes
     scores: list[Score] = []
     misses: list[Miss] = []
@@ -74,8 +77,8 @@ def play(recording: Recording, policy: Policy, *, budget: int, cache: Cache, pri
     for number, call in enumerate(recording.calls):
         prompt, fed = policy.prompt(recording.messages[fed : call.position], call.time), call.position
         usage = simulated.send(replace(prompt, schema_tokens=prompt.schema_tokens + recording.schema_tokens), call.time)
-        bill = usage.priced(cache) + _helper_tokens(prompt)
-        missed = _misses(recording, number, call, prompt)
+        bill = usage.priced(cache) + _side_calls(prompt, cache)
+        missed = _misses(recording, number, call, prompt) if judged else []
         if not usage.extends:
             looked_up.clear()
         lookup = 0.0
@@ -83,7 +86,7 @@ def play(recording: Recording, policy: Policy, *, budget: int, cache: Cache, pri
             looked_up |= sources
             fetched = sum(min(sizes.of(recording.messages[source]).tokens, _LOOKUP_LARGEST) for source in sources)
             lookup = cache.read * usage.tokens + _LOOKUP_OUTPUT + cache.write * fetched
-        pressed, kinds = call.uncollected > budget, {miss.kind for miss in missed}
+        pressed, kinds = judged and call.uncollected > budget, {miss.kind for miss in missed}
         misses += missed
         scores.append(
             Score(
@@ -103,9 +106,17 @@ def play(recording: Recording, policy: Policy, *, budget: int, cache: Cache, pri
     return Outcome(tuple(scores), tuple(misses))
 
 
-def _helper_tokens(prompt: Prompt) -> int:
-    usages = (event.detail for event in prompt.events if event.kind == "helper")
-    return sum(usage["input_tokens"] + _OUTPUT * usage["output_tokens"] for usage in usages)
+def _side_calls(prompt: Prompt, cache: Cache) -> float:
+    """Summaries, notes and a helper model's calls, in tokens of uncached input."""
+    usages = (event.detail for event in prompt.events if event.kind in ("helper", "handoff"))
+    return float(
+        sum(
+            usage["input_tokens"]
+            - (1 - cache.read) * usage.get("cache_read_tokens", 0)
+            + _OUTPUT * usage["output_tokens"]
+            for usage in usages
+        )
+    )
 
 
 def _misses(recording: Recording, number: int, call: RecordedCall, prompt: Prompt) -> list[Miss]:

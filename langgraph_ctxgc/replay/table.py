@@ -1,16 +1,24 @@
 """Scores as the cells of a table, the same in the terminal, a notebook and the report."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from langgraph_ctxgc.providers.catalog import Cache
+from langgraph_ctxgc.replay.policies import CLEARING, COLLECTOR, NONE, SUMMARISER
 from langgraph_ctxgc.replay.score import Score
 
 COLUMNS = ("cost", "vs none", "bill", "tokens", "largest", "breaks", "over", "names", "lines")
+LIVE_AGENTS = (
+    "A recorded agent never reacts to what it lost. A live one fetches it again, which costs calls that these figures "
+    "lack. In our live test of five data tasks, one run each, the agent made 61 model calls with the collector and 29 "
+    "with the whole history; the collector's bill was 136% of the whole history's and 140% of a summariser's. On a "
+    "coding task it was 61% and 90%."
+)
 KEY = (
-    "bill: the prompts, priced under the cache. cost: the bill plus looking up what was out of sight. "
+    "bill: the prompts, summaries and notes, priced under the cache. cost: the bill plus looking up what was out of sight. "
     "breaks: prompts that rewrite the one before. over: prompts above the budget. "
     "names, lines: steps that could see every name, or every line, that their calls reused. "
-    "A name that is no path counts only beside a word that it stood beside."
+    "A name that is no path counts only beside a word that it stood beside. "
+    "Summaries and notes are filler here, so the summariser has only its bill, and notes earn the collector nothing."
 )
 
 
@@ -22,6 +30,15 @@ def cells(score: Score, uncollected: Score) -> tuple[str, ...]:
         *(f"{n:,}" for n in (score.tokens, score.largest_prompt, score.cache_breaks, score.over_budget)),
         _seen(score.steps_missing_names, score.steps_needing_names),
         _seen(score.steps_missing_lines, score.steps_needing_lines),
+    )
+
+
+def verdict(scores: Mapping[str, Score]) -> str:
+    """The collector beside what users run today."""
+    ours = scores[COLLECTOR].bill
+    return (
+        f"The collector's bill is {ours / scores[SUMMARISER].bill:.0%} of the summariser's, "
+        f"{ours / scores[CLEARING].bill:.0%} of clearing's and {ours / scores[NONE].bill:.0%} of no collection's."
     )
 
 

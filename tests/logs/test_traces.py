@@ -176,7 +176,7 @@ def test_tool_schemas_count_in_every_policy_and_take_their_share_of_the_budget(s
     without, given = (replay(save(log), budget=4_500).runs[0] for log in (bare, equipped))
     assert given.scores["no collection"].tokens == without.scores["no collection"].tokens + 12 * given.schema_tokens
     assert without.scores["no collection"].over_budget == 0 < given.scores["no collection"].over_budget
-    assert [score.over_budget for score in given.scores.values()][1:] == [0, 0, 0]
+    assert [name for name, score in given.scores.items() if score.over_budget] == ["no collection", "clearing"]
 
 
 def test_a_side_call_stands_alone_and_a_wrapper_or_a_failure_is_no_call(save):

@@ -1,8 +1,11 @@
 import json
 
 import pytest
+from langchain.agents import create_agent
+from langchain.agents.middleware import ClearToolUsesEdit, SummarizationMiddleware
 from langchain_core.messages import AIMessage, HumanMessage
 
+from langgraph_ctxgc import ContextGC
 from langgraph_ctxgc.errors import SettingsError
 from langgraph_ctxgc.providers.catalog import Cache
 from langgraph_ctxgc.replay import replay
@@ -10,6 +13,7 @@ from langgraph_ctxgc.replay.policies import Prompt
 from langgraph_ctxgc.replay.recording import Recording
 from langgraph_ctxgc.replay.score import play
 from langgraph_ctxgc.text.tokens import count_tokens
+from tests.support.agents import THREAD, Scripted, read_file, reads, say, size
 from tests.support.recordings import module_text, reading_session, step
 
 BUDGET = 6_000
@@ -41,6 +45,39 @@ def test_a_sliding_window_sends_less_and_costs_more():
     assert window.cache_breaks == none.over_budget > 4 * bulk.cache_breaks > 0
     assert window.over_budget == bulk.over_budget == 0
     assert BUDGET - 700 < window.largest_prompt <= BUDGET
+
+
+def history_of_reads():
+    return create_agent(Scripted(script=reads(30)), [read_file]).invoke(say("Read."), THREAD)["messages"]
+
+
+def test_clearing_sends_what_langchains_own_edit_does():
+    log = history_of_reads()
+    requests = [log[:end] for end, message in enumerate(log) if message.type == "ai"]
+    for request in requests:
+        ClearToolUsesEdit(trigger=BUDGET).apply(request, count_tokens=size)
+    assert scores(log)["clearing"].tokens == sum(map(size, requests)) < scores(log)["no collection"].tokens
+
+
+def test_the_summariser_is_billed_as_a_live_one_with_its_summaries():
+    writer, model = Scripted(script=[" word" * (BUDGET // 9)] * 99), Scripted(script=reads(30))
+    limits = {"trigger": ("tokens", int(0.85 * BUDGET)), "keep": ("tokens", BUDGET // 4)}
+    summariser = SummarizationMiddleware(writer, token_counter=size, trim_tokens_to_summarize=None, **limits)
+    create_agent(model, [read_file], middleware=[summariser]).invoke(say("Read."), THREAD)
+    score = scores(history_of_reads(), cache="none", price=1e6)["summariser"]
+    assert score.tokens == pytest.approx(sum(map(size, model.requests)), rel=0.06)
+    summaries = sum(size(request) + 5 * (BUDGET // 9) for request in writer.requests)
+    assert score.bill - score.tokens == pytest.approx(summaries, rel=0.06) and score.steps_needing_names == 0
+
+
+def test_notes_are_billed_and_the_figures_stand_beside_the_live_ones():
+    log = reading_session(40)
+    noted, bare = (replay(log, gc=ContextGC(BUDGET, handoff=on), cache="none", price=1e6) for on in (True, False))
+    with_notes, without = (result.totals[BUDGET]["collector"] for result in (noted, bare))
+    assert without.bill == pytest.approx(without.tokens)
+    assert with_notes.bill > with_notes.tokens + with_notes.cache_breaks * BUDGET / 2
+    assert f"is {with_notes.bill / noted.totals[BUDGET]['summariser'].bill:.0%} of the summariser's" in str(noted)
+    assert "A live one fetches it again" in " ".join(str(noted).split())
 
 
 @pytest.mark.parametrize(("module", "missed"), [(0, 1), (29, 0)])

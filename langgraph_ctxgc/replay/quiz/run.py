@@ -6,6 +6,7 @@ import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from statistics import fmean
 
 from langchain_core.language_models import BaseChatModel
@@ -17,19 +18,20 @@ from langgraph_ctxgc.errors import BudgetError, ContextGCError, ContextGCWarning
 from langgraph_ctxgc.providers.catalog import Cache, Provider, input_window
 from langgraph_ctxgc.replay.compare import provider_for, require_price
 from langgraph_ctxgc.replay.logs.read import LogReader
-from langgraph_ctxgc.replay.policies import COLLECTOR, NoCollection, Policy, SlidingWindow
+from langgraph_ctxgc.replay.policies import COLLECTOR, SUMMARISER, NoCollection, Policy, SlidingWindow
 from langgraph_ctxgc.replay.quiz.asking import Asker, Rehearsal, UnusableReply, chat_model
 from langgraph_ctxgc.replay.quiz.journal import Journal
-from langgraph_ctxgc.replay.quiz.policies import CollectorWithNotes, Ending, Summariser, ending
+from langgraph_ctxgc.replay.quiz.policies import CollectorWithNotes, Ending, ending, write_note
 from langgraph_ctxgc.replay.quiz.reading import answer, mark, set_questions
 from langgraph_ctxgc.replay.quiz.results import Quiz, QuizEstimate, QuizQuestion, QuizScore, interval
 from langgraph_ctxgc.replay.recording import Recording
 from langgraph_ctxgc.replay.score import DEFAULT_PRICE
 from langgraph_ctxgc.replay.sources import Source, conversations_of
+from langgraph_ctxgc.replay.summariser import Summariser
 from langgraph_ctxgc.replay.table import counted
 from langgraph_ctxgc.settings import require_count, require_strings, require_type
 
-HANDOFF, SUMMARISER, SLIDING_WINDOW = "handoff", "summariser", "sliding window"
+HANDOFF, SLIDING_WINDOW = "handoff", "sliding window"
 POLICIES = (COLLECTOR, HANDOFF, SUMMARISER, SLIDING_WINDOW)
 _DEFAULT_BUDGET = 32_000
 _WINDOW_SHARE = 0.6
@@ -187,7 +189,7 @@ class _Exam:
     def _policy(self, name: str, asker: Asker, recording: Recording) -> Policy:
         room = self.budget - recording.schema_tokens
         if name == SUMMARISER:
-            return Summariser(asker, room, recording.sizes, recording.messages)
+            return Summariser(partial(write_note, asker, "summary"), room, recording.sizes, recording.messages)
         if name == SLIDING_WINDOW:
             return SlidingWindow(room, recording.sizes)
         writer = asker if name == HANDOFF else None

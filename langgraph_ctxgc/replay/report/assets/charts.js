@@ -8,7 +8,7 @@ const totals = data.lines.map((line) => {
   let total = 0;
   return line.costs.map((cost) => (total += cost));
 });
-const lineColour = (index) => (index === data.lines.length - 1 ? "l2" : ["raw", "pruned", "l1"][index % 3]);
+const lineColour = (index) => (index === data.lines.length - 1 ? "l2" : ["raw", "l3", "commit", "pruned", "l1"][index % 5]);
 const visible = (values) => values.slice(view.from, view.to);
 const fateAt = (item, call) => item.changes.findLast((change) => change.call <= call);
 
