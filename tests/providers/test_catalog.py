@@ -39,6 +39,9 @@ def fake(**profile):
         ("openai:o3", "openai", "keep", 0.25, 1),
         ("azure_openai:gpt-5.2", "openai", "keep", 0.1, 1),
         ("OpenAI:gpt-6.2-astra", "openai", "keep", 0.1, 1.25),
+        ("openai:gpt-5.4-pro", "openai", "keep", 1, 1),
+        ("openai:gpt-daybreak-red-latest", "openai", "keep", 0.1, 1.25),
+        ("bedrock:openai.gpt-6.1-sol", "openai", "keep", 0.05, 1.25),
         ("openai:qwen3-32b", "openai-compatible", "keep", 0.1, 1),
         ("google_genai:gemini-4-argon", "gemini", "keep", 0.05, 1),
     ],
@@ -46,6 +49,17 @@ def fake(**profile):
 def test_the_model_decides_the_prices_and_the_reasoning_policy(name, provider, reasoning, read, write):
     found = provider_named(name)
     assert (found.name, found.reasoning, found.cache.read, found.cache.write) == (provider, reasoning, read, write)
+
+
+def test_the_model_and_its_options_decide_the_lifetime_and_the_markers():
+    names = ["openai:gpt-5.5", "openai:gpt-5.4-mini", "openai:gpt-daybreak-blue-latest", "bedrock:us.amazon.ergo-1.0"]
+    assert [Cache.preset(name).ttl for name in names] == [86_400, 600, 1800, 1800]
+    with ChatServer() as server:
+        assert (
+            provider_of_model(server.model(model="gpt-5.2"), {"prompt_cache_retention": "in_memory"}).cache.ttl == 600
+        )
+    assert provider_named("bedrock:us.amazon.nova-pro-v1:0").needs_markers
+    assert not provider_named("bedrock:meta.llama4").needs_markers
 
 
 def test_an_unknown_name_lists_the_known_ones():
@@ -87,6 +101,7 @@ def test_the_window_leaves_room_for_output_and_fits_every_fallback():
     assert input_window(large.bind(max_tokens=1000)) == 199_000
     assert input_window(large.with_fallbacks([fake(), fake(max_input_tokens=8000)])) == 7000
     assert input_window(fake()) is None
+    assert input_window(fake(max_input_tokens=272_000, max_output_tokens=128_000)) == 272_000
 
 
 @pytest.mark.parametrize(

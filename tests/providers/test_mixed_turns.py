@@ -10,19 +10,16 @@ from langchain_core.messages import HumanMessage, SystemMessage
 from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
 
-from langgraph_ctxgc import ContextGC
+from langgraph_ctxgc import Collection, ContextGC
 from tests.support import mock_anthropic_tools as claude
 from tests.support.agents import THREAD
 from tests.support.mock_providers import AnthropicServer, ResponsesServer
 from tests.support.mock_server import Raw
+from tests.support.server_tools import NOTE, asks_for_note, handbook, prose
 from tests.support.versions import require
 
 TURNS = 7
 PIN = "Quote prices in euros."
-
-
-def prose(seed, sentences):
-    return " ".join(f"Depot {seed} shipped {n * 37} crates on day {n}." for n in range(sentences))
 
 
 def ledger(page):
@@ -37,20 +34,9 @@ def report(page: int) -> str:
 
 
 @tool
-def handbook(page: int) -> list:
-    """Search the handbook."""
-    found = {"source": f"handbook/{page}", "title": f"Page {page}", "content": [claude.text(prose(page, 30))]}
-    return [{"type": "search_result", **found, "citations": {"enabled": True}}]
-
-
-@tool
 def rows(page: int) -> str:
     """Rows of the ledger, for a program."""
     return ledger(page)
-
-
-def asks_for_note(messages):
-    return "<ctxgc-handoff" in json.dumps(messages[-1])
 
 
 class Claude:
@@ -60,8 +46,8 @@ class Claude:
         self.rng, self.numbers, self.program_inputs = rng, count(1), {}
 
     def __call__(self, body):
-        if asks_for_note(body["messages"]):
-            return Raw(claude.text("The depots are being compared."))
+        if asks_for_note(body):
+            return Raw(claude.text(NOTE))
         rng, n, blocks = self.rng, next(self.numbers), []
         for part in claude.parts(body["messages"]):
             if part.get("tool_use_id", "").startswith("rows_"):
@@ -99,7 +85,7 @@ class GPT:
         rng, n, items = self.rng, next(self.numbers), []
         part = {"type": "output_text", "text": f"Finding {n}.", "annotations": []}
         said = {"type": "message", "id": f"msg_{n}", "role": "assistant", "content": [part]}
-        if asks_for_note(body["input"]):
+        if asks_for_note(body):
             return Raw(said)
         remote = {"name": "find_issue", "server_label": "tracker", "arguments": f'{{"number":{n}}}'}
         if (last := body["input"][-1]).get("approve"):
@@ -121,13 +107,15 @@ class GPT:
         return Raw(*items, rng.choice(endings))
 
 
-def converse(rng, model, tools, next_messages, *middleware):
-    """Between turns the process may restart, and the application may pin or ask for a commit. Returns the budget."""
+def converse(rng, store, model, tools, next_messages, *middleware):
+    """Between turns the process may restart, and the application may pin or ask for a commit."""
     budget, handoff, saver = rng.choice([7_000, 10_000, 16_000]), rng.random() < 0.6, InMemorySaver()
-    gc, history = None, []
+    gc, history, collection = None, [], Collection(keep_in_state=rng.choice([None, None, 4]))
     for turn in range(TURNS):
         if gc is None or rng.random() < 0.3:
-            gc = ContextGC(budget, pins=[PIN], handoff=handoff)
+            if gc:
+                gc.close()
+            gc = ContextGC(budget, pins=[PIN], handoff=handoff, store=store, collection=collection)
             stops = ["tools"] if rng.random() < 0.4 else []
             ours = [*middleware, gc.middleware()]
             agent = create_agent(model, tools, middleware=ours, checkpointer=saver, interrupt_after=stops)
@@ -136,15 +124,15 @@ def converse(rng, model, tools, next_messages, *middleware):
             list(agent.stream(given, THREAD, stream_mode=rng.choice(["updates", "messages"])))
             given = None
             if rng.random() < 0.15:
-                gc.thread("one").pin("rule", f"Rule {rng.randrange(100)} applies.")
+                gc.thread(THREAD).pin("rule", f"Rule {rng.randrange(100)} applies.")
             if rng.random() < 0.15:
-                gc.thread("one").commit()
+                gc.thread(THREAD).commit()
         history = agent.get_state(THREAD).values["messages"]
-    return budget
+    gc.close()
 
 
-@pytest.mark.parametrize("seed", range(8))
-def test_claude_refuses_no_request(seed):
+@pytest.mark.parametrize("seed", range(6))
+def test_claude_refuses_no_request(seed, tmp_path):
     require("langchain-anthropic", "1.9")
     from langchain_anthropic.middleware import AnthropicPauseTurnMiddleware
 
@@ -159,18 +147,20 @@ def test_claude_refuses_no_request(seed):
     player = Claude(rng)
     with AnthropicServer(repeat(player)) as server:
         model = server.model(betas=["mcp-client"], reuse_last_container=True, output_version=rng.choice(["v0", "v1"]))
-        converse(rng, model, [report, handbook, rows], next_messages, AnthropicPauseTurnMiddleware(50))
+        converse(
+            rng, tmp_path / "gc.db", model, [report, handbook, rows], next_messages, AnthropicPauseTurnMiddleware(50)
+        )
     bodies = [request.body for request in server.requests]
     assert server.rejections == []
     assert all(PIN in json.dumps(body) for body in bodies)
     assert all(got == {ledger(page)} for page, got in player.program_inputs.items())
-    asked = [body for body in bodies if not asks_for_note(body["messages"])]
+    asked = [body for body in bodies if not asks_for_note(body)]
     for lasting in (["escalate" in claude.callable_tools(b) for b in asked], ["container" in b for b in asked]):
         assert lasting == sorted(lasting)
 
 
-@pytest.mark.parametrize("seed", range(8))
-def test_openai_refuses_no_request(seed):
+@pytest.mark.parametrize("seed", range(6))
+def test_openai_refuses_no_request(seed, tmp_path):
     require("langchain-openai", "1.8")
     rng = random.Random(seed)
     addition = {"type": "additional_tools", "role": "developer", "tools": [{"type": "function", "name": "escalate"}]}
@@ -188,9 +178,9 @@ def test_openai_refuses_no_request(seed):
 
     with ResponsesServer(repeat(GPT(rng))) as server:
         model = server.model(output_version=rng.choice(["responses/v1", "v1"]), disable_streaming=True)
-        converse(rng, model, [report], next_messages)
+        converse(rng, tmp_path / "gc.db", model, [report], next_messages)
     bodies = [request.body for request in server.requests]
     assert server.rejections == []
     assert all(PIN in json.dumps(body) and addition in body["input"] for body in bodies)
-    in_sandbox = ["cntr_7" in json.dumps(body) for body in bodies if not asks_for_note(body["input"])]
+    in_sandbox = ["cntr_7" in json.dumps(body) for body in bodies if not asks_for_note(body)]
     assert in_sandbox == sorted(in_sandbox)

@@ -1,8 +1,9 @@
 """The mocks accept what the real clients send for an untouched history, and refuse what careless editing makes."""
 
 import pytest
-from langchain_core.messages import HumanMessage
+from langchain_core.messages import HumanMessage, SystemMessage, ToolMessage
 
+from tests.support import mock_anthropic_tools as claude
 from tests.support.mock_providers import (
     SERVERS,
     AnthropicServer,
@@ -13,6 +14,8 @@ from tests.support.mock_providers import (
     read,
     reading,
 )
+from tests.support.mock_server import Raw
+from tests.support.versions import require
 
 
 def refusal(server, model, messages):
@@ -67,3 +70,39 @@ def test_gemini_wants_the_signatures_of_the_current_turn():
         history[2] = history[2].model_copy(update={"additional_kwargs": {}})
         assert "signature" in refusal(server, model, history)
         model.invoke([*history, HumanMessage("Go on.")])
+
+
+def test_claude_wants_a_turn_with_its_own_tools_whole():
+    require("langchain-anthropic", "1.9")
+    program = claude.server_call("srvtoolu_1", "code_execution")
+    start = Raw(program, claude.call("toolu_1", "rows", "srvtoolu_1"), container=claude.CONTAINER)
+    task, go_on = HumanMessage([claude.document("Memo", "Add up.")]), HumanMessage("Go on.")
+
+    def end(body):
+        return Raw(
+            claude.server_result("srvtoolu_1", "code_execution", "3"), claude.text("3.", *claude.citations(body))
+        )
+
+    with AnthropicServer([start, end], reasoning=False) as server:
+        model = server.model(reuse_last_container=True)
+        history = [task, model.invoke([task]), ToolMessage("1, 2", tool_call_id="toolu_1")]
+        assert "without a corresponding result" in refusal(server, model, [*history, go_on])
+        assert "container" in refusal(server, server.model(), history)
+        history.append(model.invoke(history))
+        assert "prefill" in refusal(server, model, history)
+        assert "unexpected `tool_use_id`" in refusal(server, model, [task, history[-1], go_on])
+        assert "citation" in refusal(server, model, [go_on, *history[1:], go_on])
+        removal = SystemMessage([{"type": "tool_removal", "tool": {"type": "tool_reference", "name": "rows"}}])
+        assert "not offered" in refusal(server, model, [task, removal])
+
+
+def test_responses_wants_an_approval_and_its_request_together():
+    asks = {"type": "mcp_approval_request", "id": "mcpr_1", "name": "close", "server_label": "desk", "arguments": "{}"}
+    task = HumanMessage("Close it.")
+    approval = HumanMessage([{"type": "mcp_approval_response", "approval_request_id": "mcpr_1", "approve": True}])
+    with ResponsesServer([Raw(asks)]) as server:
+        model = server.model()
+        request = model.invoke([task])
+        assert "answers nothing" in refusal(server, model, [task, approval])
+        assert "no approval" in refusal(server, model, [task, request, task])
+        assert "has not run" in refusal(server, model, [task, request, approval, task])
