@@ -66,9 +66,12 @@ class Overhead(Feature):
     def settled(self, context: CallContext, view: View, plan: Plan | None) -> Report:
         budget, overhead = view.inputs.budget, view.inputs.overhead
         if (lacking := lacking_room(budget, overhead)) and context.call.origin.store:
+            known = context.state.calibration
+            lowered = known.scale > 1 or known.hidden or known.ceiling
+            size = f"{budget:,} tokens" + (" (what the provider's count leaves of it)" if lowered else "")
             self._alerts.once(
                 "crowded",
-                f"The budget is too small: system text and tool schemas take {overhead:,} of its {budget:,} tokens, so "
+                f"The budget is too small: system text and tool schemas take {overhead:,} of its {size}, so "
                 f"results are cut short and commits will be frequent. Raise it by at least {lacking:,}, bind fewer "
                 "tools or shorten the system prompt.",
             )

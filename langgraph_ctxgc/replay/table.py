@@ -14,10 +14,10 @@ LIVE_AGENTS = (
     "coding task it was 61% and 90%."
 )
 KEY = (
-    "bill: the prompts, summaries and notes, priced under the cache. cost: the bill plus looking up what was out of sight. "
-    "breaks: prompts that rewrite the one before. over: prompts above the budget. "
-    "names, lines: steps that could see every name, or every line, that their calls reused. "
-    "A name that is no path counts only beside a word that it stood beside. "
+    "bill: the prompts, summaries and notes, priced under the cache. "
+    "cost: the bill plus looking up what was out of sight. breaks: prompts that rewrite the one before. "
+    "over: prompts above the budget. names, lines: steps that could see every name, or every line, that their calls "
+    "reused. A name that is no path counts only beside a word that it stood beside. "
     "Summaries and notes are filler here, so the summariser has only its bill, and notes earn the collector nothing."
 )
 
