@@ -23,6 +23,7 @@ from langgraph_ctxgc.core.state import STATE_KEY
 from langgraph_ctxgc.pipeline.background import off_loop
 from langgraph_ctxgc.pipeline.call import CallOrigin
 from langgraph_ctxgc.pipeline.tool_guard import Admission, PendingCall, tool_guard
+from langgraph_ctxgc.providers.server_tools import program_calls
 from langgraph_ctxgc.storage.audit import Event
 
 T = TypeVar("T")
@@ -94,6 +95,7 @@ class Step:
             stored=self._entries,
             is_approved=cache(lambda: answered or edit is not None or self._passed_review(written)),
             ask=partial(_ask, exchange.call),
+            by_program=self._reply is not None and call["id"] in program_calls(self._reply),
         )
         admission = self._guard.admit(pending)
         if admission.answer and (objection := admission.objection):

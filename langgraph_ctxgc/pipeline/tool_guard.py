@@ -43,6 +43,8 @@ class PendingCall:
     """Whether a person has just approved it, in a review of the application's own."""
     ask: Callable[[str], bool]
     """Put a question to a person. The run pauses, and the call is judged again once they have answered."""
+    by_program: bool = False
+    """Code that the provider runs has made it, and would take a remark of ours for the tool's data."""
 
 
 class Admission:

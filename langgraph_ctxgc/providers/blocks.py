@@ -201,13 +201,13 @@ def is_blank(message: BaseMessage) -> bool:
 
 
 def fields_in(value: Any) -> Iterator[tuple[str, Any]]:
-    """Everything nested in a value, in order, each with the key that it stands under."""
+    """Everything nested in blocks, in order, with the key that it stands under. Arguments may look like anything."""
     pending: list[tuple[str, Any]] = [("", value)]
     while pending:
         key, item = pending.pop()
         yield str(key), item
         if isinstance(item, dict):
-            pending += reversed(item.items())
+            pending += reversed([(name, inner) for name, inner in item.items() if name not in ("input", "args")])
         elif isinstance(item, list):
             pending += [(key, inner) for inner in reversed(item)]
 

@@ -40,6 +40,8 @@ class _Place:
     """Ids that it answers and that no message holds."""
     waiting: dict[str, int] = field(default_factory=dict)
     """The calls that have no result up to here, with their places."""
+    writer: str | None = None
+    """The provider of the latest reply."""
     abandons: bool = False
     open_from: int | None = None
     paused: bool = False
@@ -68,8 +70,10 @@ class Links:
             if isinstance(block, dict):
                 self._read(native(block), first)
         approved = [place for id, place in before.waiting.items() if id not in here.waiting]
-        if from_user:
-            here.abandons, here.waiting = bool(here.waiting), {}
+        here.writer = first.response_metadata.get("model_provider") if isinstance(first, AIMessage) else before.writer
+        if from_user or (here.writer != before.writer and not program_calls(first)):
+            here.abandons = any(place < at for place in here.waiting.values())
+            here.waiting = {id: place for id, place in here.waiting.items() if place == at}
         if isinstance(first, AIMessage):
             here.paused = is_paused(first)
             starts = [*here.waiting.values(), *(here.links[id].places[0] for id in program_calls(first).values())]
@@ -122,7 +126,7 @@ class Links:
         return self._places[at].cites
 
     def abandons(self, at: int) -> bool:
-        """Whether the user spoke here while a call waited, which takes that call out of the request."""
+        """Whether the user or another provider spoke here while a call waited, which is then left out."""
         return self._places[at].abandons
 
     def broken(self, shown: Collection[int], masked: Mapping[int, Collection[str]]) -> dict[int, frozenset[str]]:
@@ -233,4 +237,4 @@ def _own_ids(block: dict[str, Any]) -> list[str]:
 
 def _mentions(item: dict[str, Any]) -> Iterator[str]:
     """Any string of a block may be an id, except in what the model gave a tool."""
-    return (value for _, value in fields_in(without(item, "type", "id", "input", "args")) if isinstance(value, str))
+    return (value for _, value in fields_in(without(item, "type", "id")) if isinstance(value, str))

@@ -4,6 +4,7 @@ import json
 
 import pytest
 from langchain_core.messages import AIMessage, HumanMessage, SystemMessage
+from langchain_core.tools import tool
 
 from langgraph_ctxgc import Collection, ContextGC
 from tests.support import mock_anthropic_tools as claude
@@ -59,6 +60,17 @@ def test_a_call_that_the_user_breaks_in_on_is_taken_out():
         agent.invoke(say("No, stop."), THREAD)
     assert server.rejections == []
     assert "Looking." in sent(server)[-1] and "srvtoolu_1" not in sent(server)[-1]
+
+
+def test_a_call_that_waits_when_another_provider_takes_over_is_taken_out():
+    with AnthropicServer([Raw(fetch(1), read_report(1))]) as server:
+        agent = agent_on(server.model(), ContextGC(8_000))
+        agent.invoke(say("Compare."), THREAD, interrupt_after="tools")
+        spare = calling_report(2).model_copy(update={"response_metadata": {"model_provider": "openai"}})
+        agent.update_state(THREAD, {"messages": [spare]}, as_node="model")
+        agent.invoke(None, THREAD)
+    assert server.rejections == []
+    assert "call_2" in sent(server)[-1] and "srvtoolu_1" not in sent(server)[-1]
 
 
 @pytest.mark.parametrize("output_version", ["v0", "v1"])
@@ -185,3 +197,31 @@ def test_changes_of_tools_hold_after_a_fold_and_do_not_pile_up():
             assert "escalate" in offered and ("handbook" in offered) == (turn % 2 == 0)
     assert server.rejections == []
     assert sent(server)[-1].count('"tool_reference"') < 5
+
+
+def test_a_deep_agent_can_call_a_skills_tool_after_the_skill_is_folded(tmp_path):
+    require("deepagents", "0.7.32")
+    from deepagents.backends import FilesystemBackend
+    from deepagents.middleware import FilesystemMiddleware, SkillsMiddleware
+
+    @tool
+    def book_truck(depot: str) -> str:
+        """Book a truck."""
+        return "Booked."
+
+    (tmp_path / "skills/freight").mkdir(parents=True)
+    about = "name: freight\ndescription: Moving crates.\nmetadata:\n  include_tools: book_truck"
+    (tmp_path / "skills/freight/SKILL.md").write_text(f"---\n{about}\n---\nBook early.\n")
+    backend = FilesystemBackend(root_dir=tmp_path, virtual_mode=True)
+    stock = [
+        FilesystemMiddleware(backend=backend),
+        SkillsMiddleware(backend=backend, sources=["/skills/"], tools=[book_truck]),
+    ]
+    opens = Raw(claude.call("toolu_0", "read_file", file_path="/skills/freight/SKILL.md"))
+    with AnthropicServer(
+        with_notes([opens, *reports(14), Raw(claude.call("toolu_1", "book_truck", depot="A"))])
+    ) as server:
+        history = agent_on(server.model(), ContextGC(11_000), before=stock).invoke(say("Ship."), THREAD)["messages"]
+    assert server.rejections == []
+    assert all("book_truck" in claude.callable_tools(request.body) for request in server.requests[1:])
+    assert "toolu_100" not in sent(server)[-1] and history[-2].text == "Booked."

@@ -161,6 +161,15 @@ def test_a_program_gets_its_results_as_they_are_and_they_take_no_room(output_ver
     assert got == outputs
 
 
+def test_a_program_may_repeat_a_call():
+    calls = [claude.call(f"toolu_{n}", "report", "srvtoolu_1", page=1) for n in range(8)]
+    start = Raw(claude.server_call("srvtoolu_1", "code_execution"), calls[0], container=claude.CONTAINER)
+    end = Raw(claude.server_result("srvtoolu_1", "code_execution", "Same."), DONE)
+    with AnthropicServer([start, *map(Raw, calls[1:]), end]) as server:
+        history = agent_on(server.model(reuse_last_container=True), ContextGC(8_000)).invoke(say("Watch."), THREAD)
+    assert [message.text for message in history["messages"] if message.type == "tool"] == [prose(1, 70)] * 8
+
+
 def test_search_results_stay_citable_and_a_note_stands_beside_them():
     script = [Raw(claude.call(f"toolu_{n}", "handbook", page=n)) for n in range(20)]
     with AnthropicServer(with_notes(script)) as server:

@@ -146,7 +146,7 @@ class Hearing:
         return over_limit(limit) if self._stored.counted_calls(limit) + ahead >= most_calls(limit) else None
 
     def _loop(self) -> Objection | None:
-        if self.call.exchange.tool in self.guards.polling:
+        if self.call.exchange.tool in self.guards.polling or self.call.by_program:
             return None
         rules = LoopRules(self.guards.repeats, lambda t: self._effect(t) == "read_only", self._stored.times, self.now)
         return rules.proven_loop(self.call.before, self.call.exchange)
