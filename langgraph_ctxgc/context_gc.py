@@ -15,6 +15,7 @@ from langgraph_ctxgc.adapters.channel import can_remove
 from langgraph_ctxgc.adapters.first_guesses import NotAPart
 from langgraph_ctxgc.adapters.host import Host, NodeSpec
 from langgraph_ctxgc.adapters.nodes import CollectorNode, PreModelHook, view_of
+from langgraph_ctxgc.adapters.ownership import Ownership
 from langgraph_ctxgc.adapters.shapes import messages_in, value_in
 from langgraph_ctxgc.adapters.wrapped_node import entries_in_replies, wrap_node
 from langgraph_ctxgc.collector import Collector
@@ -172,7 +173,7 @@ class ContextGC(NotAPart):
         keeper = self._facts.keeper
         stores.on_first_use.append(lambda used: keeper.keep(used.database))
         has_recall = any(spec.name == RECALL_TOOL for spec in self._tool_specs)
-        self._host = Host(collector, stores, has_recall, model, stream_events)
+        self._host = Host(collector, stores, Ownership(self._facts.memory), has_recall, model, stream_events)
 
     @property
     def facts(self) -> Facts:
@@ -294,14 +295,14 @@ class ContextGC(NotAPart):
         return stored_usage(self._host.stores.use(), None, self._host.collector.options, price, since, until, window)
 
     def erase(self, namespace: str, *, dry_run: bool = False) -> Erasure:
-        """Forget a user: all versions of the namespace's facts, and the threads that ran under it. Safe to repeat.
+        """Forget a user: all versions of the namespace's facts, and the threads that ran for them. Safe to repeat.
 
-        It does not reach another kind of checkpointer, the graph's own store, backups, or threads that last ran under
-        release 0.1.0, which did not record their namespace.
+        A run names its user under the key `Memory.namespace_from`, by default "user_id". The result's `remains` says
+        what is out of reach, such as another kind of checkpointer or threads that name no user.
         """
         from langgraph_ctxgc.adapters.saver.erasure import erase
 
-        return erase(self._host.stores, namespace, self._facts.keeper, dry_run=dry_run)
+        return erase(self._host.stores, namespace, self._facts.keeper, self._host.ownership, dry_run=dry_run)
 
     def close(self) -> None:
         """Finish the helper model's work, then close the store, unless it is a GCSaver's. It takes 30 s at most."""

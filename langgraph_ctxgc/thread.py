@@ -207,7 +207,8 @@ class Thread:
 
     def set_milestone(self, milestone: Milestone) -> None:
         """Record a task boundary. It stays in every request until the next one."""
-        milestones.set_milestone(self._store, self.id, milestone)
+        with self._host.conversations.setting(store := self._store, self.id, "milestone"):
+            milestones.set_milestone(store, self.id, milestone)
 
     def milestone(self) -> Milestone | None:
         """The latest one, whether the agent or the application wrote it."""
@@ -299,7 +300,8 @@ class Thread:
         return InputError(f"{self._store.database} has no such record of thread {self.id!r}. {cure}")
 
     def _set_pin(self, name: str, text: str | None) -> None:
-        self._host.collector.feature(Pins).set_by_application(self._store, self.id, name, text)
+        with self._host.conversations.setting(store := self._store, self.id, PINS_DIRECTIVE, name):
+            self._host.collector.feature(Pins).set_by_application(store, self.id, name, text)
 
 
 def fates(thread: Thread) -> list[tuple[HeapObject, Fate]]:

@@ -10,8 +10,10 @@ from langchain_core.runnables import Runnable, RunnableConfig
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.checkpoint.memory import InMemorySaver
 
+from langgraph_ctxgc.adapters.conversations import Conversations
 from langgraph_ctxgc.adapters.errands import ErrandRunner, agent_model_runner, helper_model_runner, is_chat_model
 from langgraph_ctxgc.adapters.internals import checkpointer_of, runtime_of
+from langgraph_ctxgc.adapters.ownership import Ownership
 from langgraph_ctxgc.adapters.rewritten import Rewrites
 from langgraph_ctxgc.adapters.schemas import deferred_tokens, schema_tokens, tool_name
 from langgraph_ctxgc.adapters.view_use import ViewUse
@@ -21,13 +23,14 @@ from langgraph_ctxgc.pipeline.call import CallOrigin, ModelCall
 from langgraph_ctxgc.providers.catalog import input_window
 from langgraph_ctxgc.settings import require_type
 from langgraph_ctxgc.storage.store import Store
-from langgraph_ctxgc.storage.stores import Stores
+from langgraph_ctxgc.storage.stores import Stores, same_place
 
 
 @dataclass
 class Host:
     collector: Collector
     stores: Stores
+    ownership: Ownership
     has_recall: bool
     """Whether the recall tool is turned on."""
     helper: BaseChatModel | None = None
@@ -44,6 +47,9 @@ class Host:
     """Where the graphs keep their messages, so that our tools can find them."""
     view_use: ViewUse = field(default_factory=ViewUse)
 
+    def __post_init__(self) -> None:
+        self.conversations = Conversations(self.collector.alerts)
+
     def origin(self, config: RunnableConfig, node: str | None = None, channel: str = "messages") -> CallOrigin:
         configurable = config.get("configurable", {})
         thread_id = configurable.get("thread_id")
@@ -55,6 +61,13 @@ class Host:
                 "The checkpointer is durable, but the audit log and facts are kept in memory and will not survive a "
                 'restart. Pass ContextGC(store="agent.db"), or use GCSaver.',
             )
+        offered = _store_of(saver)
+        if offered and thread_id is not None:
+            offered.owners.set_rule(str(thread_id), self.ownership.marks)
+        saver_has_store = bool(offered and same_place(offered, store))
+        witness, deletes_unseen = {}, not (saver_has_store or store.has_saver)
+        if deletes_unseen and isinstance(saver, BaseCheckpointSaver) and thread_id is not None:
+            witness = self.conversations.enter(store, str(thread_id), saver, config, channel)
         runtime = runtime_of(configurable)
         return CallOrigin(
             thread_id=None if thread_id is None else str(thread_id),
@@ -67,6 +80,9 @@ class Host:
             context=runtime and runtime.context,
             graph_store=runtime and runtime.store,
             stream_events=self.stream_events,
+            owners=self.ownership.marks(configurable),
+            witness=witness,
+            saver_has_store=saver_has_store,
         )
 
     def helper_errands(self, obstacle: str, other_cure: str = "") -> ErrandRunner | None:
@@ -88,14 +104,18 @@ class Host:
     def store_beside(self, saver: object) -> Store:
         if not isinstance(saver, BaseCheckpointSaver):
             return self.stores.use()
-        offered = getattr(saver, "store", None)
-        store = self.stores.use(offered) if isinstance(offered, Store) else self.stores.own()
+        store = self.stores.use(offered) if (offered := _store_of(saver)) else self.stores.own()
         self.stores.protect_like(saver.serde)
         return store
 
 
+def _store_of(saver: object) -> Store | None:
+    """That of a GCSaver."""
+    return store if isinstance(store := getattr(saver, "store", None), Store) else None
+
+
 def is_durable(saver: object) -> bool:
-    if isinstance(store := getattr(saver, "store", None), Store):
+    if store := _store_of(saver):
         return store.database.durable
     return isinstance(saver, BaseCheckpointSaver) and not isinstance(saver, InMemorySaver)
 

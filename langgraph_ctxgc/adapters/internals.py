@@ -6,6 +6,7 @@ None of them is needed to import the package. Where one is missing, what depends
 # mypy: implicit-reexport
 
 import inspect
+import uuid
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from importlib import import_module
@@ -62,6 +63,7 @@ _CHECKPOINTER = _Name(
     _CONSTANTS, "CONFIG_KEY_CHECKPOINTER", "a GCSaver's store is used only if it is also given as ContextGC(store=...)"
 )
 _RUNTIME = _Name(_CONSTANTS, "CONFIG_KEY_RUNTIME", "no events are streamed, and GCSaver(gc=...) collects nothing")
+_DURABILITY = _Name(_CONSTANTS, "CONFIG_KEY_DURABILITY", "a run that was killed before it saved counts as deleted")
 _READ = _Name(
     _CONSTANTS, "CONFIG_KEY_READ", "the agent's tools fail, and collector nodes and hooks decide afresh at each call"
 )
@@ -74,6 +76,15 @@ def checkpointer_of(configurable: Mapping[str, Any]) -> object:
 def runtime_of(configurable: Mapping[str, Any]) -> "Runtime[Any] | None":
     """None outside a run, as in `get_state`."""
     return configurable.get(_RUNTIME.or_warn())
+
+
+def saves_at_exit(configurable: Mapping[str, Any]) -> bool:
+    return configurable.get(_DURABILITY.or_warn()) == "exit"
+
+
+def step_of(checkpoint_id: str) -> int:
+    """A checkpoint's id carries its step, from -2 on. A subgraph has no other way to learn that of the top graph."""
+    return (uuid.UUID(checkpoint_id).clock_seq + 2) % 2**14 - 2
 
 
 def state_reader(configurable: Mapping[str, Any]) -> Callable[[str], Any] | None:

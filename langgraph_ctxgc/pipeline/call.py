@@ -32,6 +32,12 @@ class CallOrigin:
     """The graph's own store of memories, a LangGraph BaseStore."""
     stream_events: bool = False
     """Whether the run's custom stream takes our events."""
+    owners: frozenset[str] = frozenset()
+    """The marks by which erasing a user finds the thread."""
+    witness: Mapping[str, Any] = field(default_factory=dict)
+    """The directive by which the next conversation under this id is told from this one."""
+    saver_has_store: bool = False
+    """The run's checkpointer is the store's own GCSaver, which archives its messages and marks its owners."""
 
     @property
     def archive_key(self) -> ArchiveKey:

@@ -172,8 +172,11 @@ class Database(ABC):
         return self._open.writer is not None
 
     def after_commit(self, action: Callable[[], None]) -> None:
-        """Inside `write()`: do this once the outermost one has committed."""
-        self._open.after_commit.append(action)
+        """Do this once the outermost `write()` has committed, or now if there is none."""
+        if self.is_writing:
+            self._open.after_commit.append(action)
+        else:
+            action()
 
     def migrate(self, component: str, steps: Sequence[Sequence[str]], *, thread_tables: Sequence[str] = ()) -> None:
         """Bring a component's tables to version `len(steps)`; each step is a list of statements.

@@ -1,10 +1,10 @@
 """What the application asks of a thread's collector, such as a pin or a commit, kept for its next model call."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
-from langgraph_ctxgc.storage.database import Database, Transaction, copy_rows
+from langgraph_ctxgc.storage.database import Database, Transaction, copy_rows, lock_thread
 
 _SCHEMA = [
     [
@@ -12,6 +12,8 @@ _SCHEMA = [
             thread_id TEXT NOT NULL, name TEXT NOT NULL, value BLOB NOT NULL, PRIMARY KEY (thread_id, name))"""
     ]
 ]
+UNDELIVERED = "undelivered"
+"""The changes to other directives that no model call has read, and that may be meant for a new conversation."""
 
 
 class Directives:
@@ -29,15 +31,24 @@ class Directives:
                 (thread_id, name, self._database.codec.seal(json.dumps(value).encode())),
             )
 
+    def put_missing(self, thread_id: str, values: Mapping[str, Any]) -> None:
+        if values:
+            seal = self._database.codec.seal
+            rows = [(thread_id, name, seal(json.dumps(values[name]).encode())) for name in sorted(values)]
+            with self._database.write(flush=False) as tx:  # The next write that is flushed takes them along.
+                tx.executemany("INSERT INTO ctxgc_directives VALUES (?, ?, ?) ON CONFLICT DO NOTHING", rows)
+
     def of(self, thread_id: str) -> dict[str, Any]:
         with self._database.read() as tx:
             rows = tx.execute("SELECT name, value FROM ctxgc_directives WHERE thread_id = ?", (thread_id,))
         return {name: json.loads(self._database.codec.unseal(value)) for name, value in sorted(rows)}
 
-    def threads_with(self, name: str) -> list[str]:
-        with self._database.read() as tx:
-            rows = tx.execute("SELECT thread_id FROM ctxgc_directives WHERE name = ?", (name,))
-        return sorted(thread_id for (thread_id,) in rows)
+    def remove_if(self, thread_id: str, name: str, value: Any) -> None:
+        """Unless it has been given another value meanwhile."""
+        with self._database.write() as tx:
+            lock_thread(tx, thread_id)
+            if self.of(thread_id).get(name) == value:
+                tx.execute("DELETE FROM ctxgc_directives WHERE thread_id = ? AND name = ?", (thread_id, name))
 
     def copy(self, tx: Transaction, source: str, target: str) -> None:
         copy_rows(tx, "ctxgc_directives", "name, value", source, target)

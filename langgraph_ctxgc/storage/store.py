@@ -7,6 +7,7 @@ import uuid
 import warnings
 from collections.abc import Callable, Collection, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from typing import Protocol
 
 from cachetools import LRUCache
@@ -19,11 +20,13 @@ from langgraph_ctxgc.storage.audit import AuditLog
 from langgraph_ctxgc.storage.content import Content
 from langgraph_ctxgc.storage.database import Database, Transaction, lock_thread
 from langgraph_ctxgc.storage.directives import Directives
+from langgraph_ctxgc.storage.owners import Owners
 from langgraph_ctxgc.storage.packer import Packer
 from langgraph_ctxgc.storage.subgraph_states import SubgraphStates
 
 MAX_THREADS_IN_MEMORY = 1_000
 MAX_BYTES_IN_MEMORY = 64 * 2**20
+_SET_BY_APPLICATION = {"pins", "milestone"}
 _DELETED_AT_ONCE = 50  # Each takes one of PostgreSQL's locks, of which a transaction can count on 64.
 
 _log = logging.getLogger("langgraph_ctxgc")
@@ -44,12 +47,13 @@ class Store:
     ) -> None:
         self.database, self.checkpointer, self.has_saver = database, checkpointer, checkpointer is not None
         self.packer = packer or Packer(JsonPlusSerializer())
-        self._told_of_residue = False
+        self._told_of_residue = self._told_of_forgetting = False
         self.content = Content(database)
         self.directives = Directives(database)
+        self.owners = Owners(database, self.directives)
         self.subgraph_states = SubgraphStates(database)
         self.archive = Archive(database, self.content, self.packer)
-        self._tenants = _Tenants(database, bounded=not (self.has_saver or database.durable))
+        self._tenants = _Tenants(self._forget_idle, bounded=not (self.has_saver or database.durable))
         self.audit = AuditLog(database, self.content, self.packer, self._tenants.wrote)
 
     def archive_messages(self, archive_key: ArchiveKey, messages: Sequence[BaseMessage], *, flush: bool) -> None:
@@ -99,7 +103,7 @@ class Store:
                     self.content.forget(thread_id)
                     self.audit.forget(thread_id)
             for keeper in self.database.keepers.values():
-                keeper.deleted(self.database, batch)
+                self.database.after_commit(partial(keeper.deleted, self.database, batch))
             deleted += batch
         return deleted
 
@@ -120,6 +124,20 @@ class Store:
             for keeper in self.database.keepers.values():
                 keeper.copy(self.database, source, target, namespaces)
 
+    def _forget_idle(self, thread_id: str) -> None:
+        """What the application has set stays: it is small, and nothing else could bring it back."""
+        if not self._told_of_forgetting:
+            self._told_of_forgetting = True
+            _log.warning(
+                "The store in memory is full, and forgets the audit log, archive and facts of the longest idle "
+                'threads. To keep them, pass ContextGC(store="agent.db").'
+            )
+        with self.database.write():
+            directives = self.directives.of(thread_id)
+            self.delete_threads([thread_id])
+            for name, value in directives.items() if directives.keys() & _SET_BY_APPLICATION else ():
+                self.directives.put(thread_id, name, value)
+
     def _roots(self, tx: Transaction, thread_id: str) -> set[bytes]:
         return self.content.held(tx, thread_id).union(
             self.archive.roots(tx, thread_id), self.audit.roots(tx, thread_id)
@@ -129,8 +147,8 @@ class Store:
 class _Tenants:
     """The threads of a store in memory with their sizes, the longest idle first."""
 
-    def __init__(self, database: Database, *, bounded: bool) -> None:
-        self._database, self._bounded = database, bounded
+    def __init__(self, forget: Callable[[str], None], *, bounded: bool) -> None:
+        self._forget, self._bounded = forget, bounded
         self._sizes: LRUCache[str, int] = LRUCache(math.inf, getsizeof=int)
         self._lock = threading.Lock()
 
@@ -143,6 +161,4 @@ class _Tenants:
             while len(self._sizes) > (MAX_THREADS_IN_MEMORY if self._sizes.currsize <= MAX_BYTES_IN_MEMORY else 1):
                 evicted.append(self._sizes.popitem()[0])
         for idle in evicted:
-            self._database.delete_thread(idle)
-            for keeper in self._database.keepers.values():
-                keeper.deleted(self._database, [idle])
+            self._forget(idle)

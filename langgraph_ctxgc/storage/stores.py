@@ -46,7 +46,7 @@ class Stores:
                 if self._owned:  # Pins that were set before the first run revealed the saver.
                     self._owned.directives.move_to(offered.directives, stays=self._owned.knows)
                 self._current = offered
-            elif offered and self._current is self._owned and self._owned and _same_place(self._owned, offered):
+            elif offered and self._current is self._owned and self._owned and same_place(self._owned, offered):
                 self._current = offered
             if self._current is None:
                 self._current = self._owned = Store(open_database(None))
@@ -91,7 +91,7 @@ class Stores:
                 if store.knows(thread_id):
                     return store
                 others.append(store)
-        if any(store.has_saver and store is not others[0] and not _same_place(store, others[0]) for store in others):
+        if any(store.has_saver and store is not others[0] and not same_place(store, others[0]) for store in others):
             raise SettingsError(
                 f"Thread {thread_id!r} has not run yet, and this collector serves several stores. "
                 "Name one with ContextGC(store=...), or give each graph a ContextGC of its own."
@@ -125,6 +125,6 @@ def erase(store: Store, thread_id: str) -> None:
     store.scrub()
 
 
-def _same_place(one: Store, other: Store) -> bool:
+def same_place(one: Store, other: Store) -> bool:
     first, second = one.database, other.database
-    return first.durable and (first.path, first.url) == (second.path, second.url)
+    return first is second or (first.durable and (first.path, first.url) == (second.path, second.url))

@@ -4,6 +4,7 @@ import itertools
 import json
 import random
 import sqlite3
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from datetime import UTC, datetime, timedelta
 
@@ -17,7 +18,7 @@ from langgraph_ctxgc import ContextGC, ContextGCWarning, GCSaver, Guards, InputE
 from langgraph_ctxgc.cli import main
 from langgraph_ctxgc.features.facts.chroma import Chroma
 from langgraph_ctxgc.storage.database import Database
-from tests.support.agents import Scripted, build, call, say, shell
+from tests.support.agents import WAYS_IN, Scripted, build, call, say, shell
 from tests.support.facts import WordEmbeddings
 
 SHARED = "The same long answer for every user. " * 20
@@ -128,6 +129,73 @@ def test_erasing_reaches_a_gcsaver_beside_the_store_and_a_graph_that_was_not_edi
 
         assert gc.erase("alice").threads == ("t",)
         assert saver.get_tuple(thread("t")) is None and b"alice" not in on_disk(tmp_path)
+
+
+@pytest.mark.parametrize("memory", [None, Memory(namespace="shop")])
+def test_a_user_id_is_enough_and_threads_without_one_are_reported(location, memory):
+    with GCSaver(location) as saver, ContextGC(8000, store=saver, memory=memory) as gc:
+        agent = build("middleware", gc, Scripted(), checkpointer=saver)
+        agent.invoke(say("Hello."), thread("by config", user_id=41))
+        agent.invoke(say("Hello."), thread("by context"), context={"user_id": "41"})
+        agent.invoke(say("Hello."), thread("another's"), context={"user_id": "42"})
+        agent.invoke(say("Hello."), thread("nobody's", customer="41"))
+
+        erased = gc.erase("41")
+        assert erased.threads == ("by config", "by context") and saver.store.threads() == ["another's", "nobody's"]
+        assert erased.unowned == ("nobody's",) and "namespace_from" in erased.remains[-1]
+        saver.delete_thread("nobody's")
+        assert not any("namespace_from" in line for line in gc.erase("41").remains)
+
+
+@pytest.mark.parametrize("wrapping", [False, True])
+def test_threads_that_no_collector_saw_are_found_by_their_checkpoints(location, wrapping):
+    with GCSaver(InMemorySaver(), store=location) if wrapping else GCSaver(location) as saver:
+        for name, user in [("hers", 7), ("shared", 7), ("shared", 8), ("his", 8)]:
+            create_agent(Scripted(), [], checkpointer=saver).invoke(say("Hello."), thread(name, user_id=user))
+        erased = ContextGC(store=saver).erase("7")
+
+        assert (erased.threads, erased.unowned, saver.store.threads()) == (("hers", "shared"), (), ["his"])
+
+
+def erasing(gc, user, then):
+    """An item of a script. The erasure comes from elsewhere, while the model answers."""
+
+    def answer(_):
+        with ThreadPoolExecutor() as executor:
+            executor.submit(gc.erase, user).result()
+        return then
+
+    return answer
+
+
+@pytest.mark.parametrize("way", WAYS_IN)
+@pytest.mark.parametrize("durability", ["async", "exit"])
+async def test_what_a_run_writes_back_after_an_erasure_is_found_again(location, way, durability, tmp_path):
+    with GCSaver(location) as saver, collector(saver) as gc, collector(location) as elsewhere:
+        agent = build(way, gc, Scripted(script=[erasing(elsewhere, "alice", "Noted.")]), checkpointer=saver)
+        await agent.ainvoke(say("I am alice."), thread("t"), context={"user": "alice"}, durability=durability)
+        assert saver.get_tuple(thread("t"))
+
+        assert elsewhere.erase("alice").threads == ("t",)
+        assert saver.get_tuple(thread("t")) is None and b"alice" not in on_disk(tmp_path)
+
+
+def test_what_a_stock_checkpointer_writes_back_is_named_again():
+    gc = collector(":memory:")
+    agent = build("middleware", gc, Scripted(script=[erasing(gc, "alice", "Noted.")]), checkpointer=InMemorySaver())
+    agent.invoke(say("Hello."), thread("t"), context={"user": "alice"})
+
+    assert gc.erase("alice").threads == ("t",)
+
+
+def test_the_next_user_of_a_thread_id_is_not_erased_with_the_last():
+    saver = GCSaver(":memory:")
+    for user in ("alice", "bob"):
+        saver.delete_thread("kiosk")
+        gc = ContextGC(8000, store=saver, memory=Memory(namespace=user))
+        build("middleware", gc, Scripted(), checkpointer=saver).invoke(say("Hi."), thread("kiosk"), durability="sync")
+
+    assert (gc.erase("alice").threads, gc.erase("bob").threads) == ((), ("kiosk",))
 
 
 def test_an_erasure_that_could_only_seem_to_work_is_refused():

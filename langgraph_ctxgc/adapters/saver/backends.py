@@ -27,6 +27,12 @@ Saver = BaseCheckpointSaver[Any]
 CALLER_LOOP: ContextVar[asyncio.AbstractEventLoop | None] = ContextVar("caller_loop", default=None)
 """In a worker thread, the event loop on whose behalf it works."""
 
+_METADATA_VALUES = {
+    "sqlite": "SELECT DISTINCT thread_id, value FROM checkpoints, json_each(CAST(metadata AS TEXT)) "
+    "WHERE json_valid(CAST(metadata AS TEXT)) AND key = ?",
+    "postgres": "SELECT DISTINCT thread_id, metadata ->> ?::text FROM checkpoints",
+}
+
 
 class Backend(ABC):
     """A saver behind blocking calls."""
@@ -59,6 +65,11 @@ class Backend(ABC):
     def threads(self) -> list[str]:
         """Those that it can name without reading every checkpoint."""
         return []
+
+    def metadata_values(self, key: str, thread_ids: Collection[str]) -> set[tuple[str, str]]:
+        """Each of these threads, with each value that its checkpoints have under `key`."""
+        found = ((thread_id, saved.metadata.get(key)) for thread_id in thread_ids for saved in self.thread(thread_id))
+        return {(thread_id, str(value)) for thread_id, value in found if value is not None}
 
     def thread(self, thread_id: str) -> list[CheckpointTuple]:
         """A thread's checkpoints in all namespaces, oldest first."""
@@ -131,6 +142,14 @@ class Embedded(Backend):
     def threads(self) -> list[str]:
         with self._database.read() as tx:
             return [thread_id for (thread_id,) in tx.execute("SELECT DISTINCT thread_id FROM checkpoints")]
+
+    def metadata_values(self, key: str, thread_ids: Collection[str]) -> set[tuple[str, str]]:
+        """Metadata is not encrypted, so this needs no key."""
+        if not thread_ids:
+            return set()
+        with self._database.read() as tx:
+            rows = tx.execute(_METADATA_VALUES[self._database.dialect], [key])
+        return {(thread_id, str(value)) for thread_id, value in rows if thread_id in thread_ids and value is not None}
 
     def remove(self, removal: Removal) -> bool:
         with self._database.write() as tx:

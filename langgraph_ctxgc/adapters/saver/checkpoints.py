@@ -15,7 +15,7 @@ from langgraph.checkpoint.base import (
 )
 from langgraph.types import Overwrite
 
-from langgraph_ctxgc.adapters.internals import DeltaChannelHistory, TranscriptRef, TranscriptWrite
+from langgraph_ctxgc.adapters.internals import DeltaChannelHistory, TranscriptRef, TranscriptWrite, runtime_of
 from langgraph_ctxgc.adapters.saver.arrivals import Arrivals, converted
 from langgraph_ctxgc.adapters.saver.backends import Backend
 from langgraph_ctxgc.adapters.saver.place import Place
@@ -57,7 +57,7 @@ class Checkpoints:
             with self.backend.atomic():
                 with self.store.database.write() as tx:
                     arrived = [node for messages in arrivals.values() for node in messages.values()]
-                    self._keep(tx, place, nodes, arrived, trusting=trusting)
+                    self._keep(tx, config, place, nodes, arrived, trusting=trusting)
                     for channel, append in appends.items():
                         self.transcripts.append(tx, place, append, entries[channel])
                     for channel, messages in arrivals.items():
@@ -79,7 +79,7 @@ class Checkpoints:
             with self.backend.atomic():
                 if any(nodes):
                     with self.store.database.write() as tx:
-                        self._keep(tx, place, nodes, (), trusting=trusting)
+                        self._keep(tx, config, place, nodes, (), trusting=trusting)
                 self.backend.call("put_writes", config, lean, task_id, task_path)
 
         self.store.content.optimistically(place.thread_id, write)
@@ -90,10 +90,20 @@ class Checkpoints:
         return [reference(node) if node else value for value, node in packed], [node for _, node in packed]
 
     def _keep(
-        self, tx: Transaction, place: Place, nodes: Sequence[Node | None], archived: Sequence[Node], *, trusting: bool
+        self,
+        tx: Transaction,
+        config: RunnableConfig,
+        place: Place,
+        nodes: Sequence[Node | None],
+        archived: Sequence[Node],
+        *,
+        trusting: bool,
     ) -> None:
         self.store.content.save(tx, place.thread_id, [*filter(None, nodes), *archived], trusting=trusting)
         self.store.content.hold(tx, place.thread_id, place.owner, [node.hash for node in nodes if node])
+        # With every write, since the user may have been erased since the last.
+        owners = self.store.owners
+        owners.mark(place.thread_id, owners.marks_of_run(place.thread_id, config["configurable"]))
 
     def _deltas(
         self, parent: Place, checkpoint: Checkpoint, metadata: CheckpointMetadata, versions: ChannelVersions
@@ -119,6 +129,8 @@ class Checkpoints:
             if whole := self._unless_removed(saved):
                 return whole
             saved = self.backend.get(config)
+        if runtime_of(config["configurable"]) and not any((place := Place.of(config))[1:]):
+            self.store.owners.set_rule(place.thread_id, None)  # A new conversation may have another collector.
         return None
 
     def restored(self, checkpoints: Sequence[CheckpointTuple]) -> Iterator[CheckpointTuple]:

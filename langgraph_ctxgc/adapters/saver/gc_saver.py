@@ -128,6 +128,7 @@ class GCSaver(BaseCheckpointSaver[Any]):
             return self
         clone = copy.copy(self)
         clone._assemble(self.store.database, self._backend.with_allowlist(extra_allowlist))
+        clone.store.owners = self.store.owners
         return clone
 
     def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
@@ -153,8 +154,7 @@ class GCSaver(BaseCheckpointSaver[Any]):
         new_versions: ChannelVersions,
     ) -> RunnableConfig:
         if self._turns:
-            if metadata.get("source") == "input":
-                self._turns.run_begins(config)
+            self._turns.writing(config)
             checkpoint = self._turns.take_back(config, checkpoint)
         return self._checkpoints.put(config, checkpoint, metadata, new_versions)
 
@@ -272,7 +272,7 @@ def _between_turns(gc: "ContextGC", saver: GCSaver) -> "BetweenTurns":
 
     if not isinstance(gc, ContextGC):
         raise SettingsError(f"gc is {gc!r}. Give a ContextGC.")
-    return BetweenTurns(gc._host, gc._facts, saver.store, saver.serde)
+    return BetweenTurns(gc._host, saver.store, saver.serde)
 
 
 def _thread_id(given: object) -> str:

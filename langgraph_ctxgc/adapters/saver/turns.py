@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 from langchain_core.messages import AIMessage, BaseMessage
@@ -15,10 +15,10 @@ from langgraph_ctxgc.core.state import dump_state
 from langgraph_ctxgc.pipeline.call import CallOrigin, ModelCall
 from langgraph_ctxgc.storage.codec import Serializer
 from langgraph_ctxgc.storage.store import Store
+from langgraph_ctxgc.storage.stores import same_place
 
 if TYPE_CHECKING:
     from langgraph_ctxgc.adapters.host import Host
-    from langgraph_ctxgc.features.facts.access import FactEngines
 
 _KEY = "messages"
 _NODE = "between turns"
@@ -46,9 +46,9 @@ class _Handed:
 
 
 class BetweenTurns:
-    def __init__(self, host: Host, facts: FactEngines, store: Store, serde: Serializer) -> None:
+    def __init__(self, host: Host, store: Store, serde: Serializer) -> None:
         host.collector.budget(ModelCall(()))  # No model is visible from here, so a budget is required.
-        self._host, self._facts, self._store = host, facts, store
+        self._host, self._store = host, store
         host.stores.use(store)
         host.stores.protect_like(serde)
 
@@ -88,11 +88,13 @@ class BetweenTurns:
         configurable, store = config["configurable"], self._host.stores.use(self._store)
         runtime = runtime_of(configurable)
         context, graph_store = (runtime.context, runtime.store) if runtime else (None, None)
-        return CallOrigin(thread_id, "", _NODE, store, configurable, context=context, graph_store=graph_store)
+        origin = CallOrigin(thread_id, "", _NODE, store, configurable, context=context, graph_store=graph_store)
+        owners = self._host.ownership.marks(configurable)
+        return replace(origin, owners=owners, saver_has_store=same_place(store, self._store))
 
-    def run_begins(self, config: RunnableConfig) -> None:
-        """The collector never sees a thread that has only one turn, yet erasing its namespace must find it."""
-        self._facts.mark_thread(self._origin(Place.of(config).thread_id, config), {})
+    def writing(self, config: RunnableConfig) -> None:
+        """The collector never sees a thread that has only one turn, yet erasing its user must find it."""
+        self._store.owners.set_rule(Place.of(config).thread_id, self._host.ownership.marks)
 
     def take_back(self, config: RunnableConfig, checkpoint: Checkpoint) -> Checkpoint:
         """The checkpoint to store for a run that may have been handed a view."""

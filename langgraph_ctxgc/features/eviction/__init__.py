@@ -1,18 +1,29 @@
 """Keep a thread's messages in the store, and move the old generation out of the graph's state."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from itertools import takewhile
 
 from langchain_core.messages import BaseMessage
 
 from langgraph_ctxgc.core.evicted import still_needed
+from langgraph_ctxgc.core.heap import Heap
 from langgraph_ctxgc.core.objects import HeapObject
+from langgraph_ctxgc.core.state import State
+from langgraph_ctxgc.core.state_keys import Entries
 from langgraph_ctxgc.core.view import View
 from langgraph_ctxgc.errors import Alerts, StoreError
 from langgraph_ctxgc.pipeline.call import CallOrigin
 from langgraph_ctxgc.pipeline.context import CallContext
 from langgraph_ctxgc.pipeline.feature import Demands, Feature
+
+
+def _mark(origin: CallOrigin, known: Collection[str] = ()) -> None:
+    """Record whose conversation this is, and which. An erasure may have removed that while the thread went on."""
+    marks = dict.fromkeys(origin.owners, True) | dict(origin.witness)
+    if origin.store and origin.thread_id is not None:
+        with suppress(StoreError):  # The audit log reports an outage.
+            origin.store.directives.put_missing(origin.thread_id, {k: v for k, v in marks.items() if k not in known})
 
 
 class Archiving(Feature):
@@ -22,12 +33,19 @@ class Archiving(Feature):
 
     def observe(self, context: CallContext, demands: Sequence[Demands]) -> None:
         origin, arrivals = context.call.origin, context.arrivals
-        if not origin.store or origin.store.has_saver or origin.thread_id is None or not arrivals:
+        _mark(origin, context.directives)
+        if not origin.store or origin.saver_has_store or origin.thread_id is None or not arrivals:
             return
         if origin.namespace and context.state.sent.newest is None:
             arrivals = arrivals[-1:]  # The rest is the parent's history, which each run of a subgraph brings again.
         with suppress(StoreError):  # The audit log, which is written next, reports an outage.
             origin.store.archive_messages(origin.archive_key, context.heap.history[arrivals[0].start :], flush=False)
+
+    def task_ended(self, origin: CallOrigin, heap: Heap, state: State) -> Entries:
+        """The user may have been erased while the model answered, and the checkpointer now writes the thread back."""
+        if origin.owners and not origin.saver_has_store:
+            _mark(origin)
+        return {}
 
     def evictions(self, context: CallContext, view: View) -> Sequence[HeapObject]:
         if self._keep is None:

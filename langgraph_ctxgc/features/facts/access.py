@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 from langgraph_ctxgc.errors import Alerts, SettingsError, StoreError
 from langgraph_ctxgc.features.facts.fact import Scope
 from langgraph_ctxgc.features.facts.start_up import StartUp
-from langgraph_ctxgc.features.facts.upkeep import FactKeeper, mark_of
+from langgraph_ctxgc.features.facts.upkeep import FactKeeper
 from langgraph_ctxgc.pipeline.call import CallOrigin
 from langgraph_ctxgc.settings import require_type
 from langgraph_ctxgc.storage.process import ForkAware
@@ -109,12 +109,6 @@ class FactEngines(ForkAware):
         if not origin.configurable and not access.engine.table.database.durable:
             self._stand_in = access.engine  # The first run may yet reveal a GCSaver, whose store takes over.
         return access if origin.configurable else replace(access, at_start_up=self.start_up.is_caller())
-
-    def mark_thread(self, origin: CallOrigin, directives: Mapping[str, object]) -> None:
-        """Record that the thread runs under its namespace, so that erasing the namespace finds it."""
-        namespace = self.namespace(origin)
-        if namespace and origin.store and origin.thread_id is not None and mark_of(namespace) not in directives:
-            origin.store.directives.put(origin.thread_id, mark_of(namespace), True)
 
     @contextmanager
     def tolerating_outage(self) -> Iterator[None]:

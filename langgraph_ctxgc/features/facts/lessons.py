@@ -29,7 +29,6 @@ class Lessons(Feature):
     def observe(self, context: CallContext, demands: Sequence[Demands]) -> None:
         self._engines.start_up.has_run |= bool(context.call.origin.configurable)
         with self._engines.tolerating_outage():
-            self._engines.mark_thread(context.call.origin, context.directives)
             for step in (item for item in context.just_happened if item.exchanges):
                 if access := self._engines.at(context.call.origin):
                     _learn(access, step, context.now)

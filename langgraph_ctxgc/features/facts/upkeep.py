@@ -13,15 +13,9 @@ from typing import TYPE_CHECKING
 from langgraph_ctxgc.errors import StoreError
 from langgraph_ctxgc.features.facts.fact import Scope
 from langgraph_ctxgc.storage.database import Database
-from langgraph_ctxgc.storage.store import Store
 
 if TYPE_CHECKING:
     from chromadb.api import ClientAPI
-
-
-def mark_of(namespace: Scope) -> str:
-    """The name of the directive which says that a thread has run under this namespace."""
-    return f"namespace {namespace.key}"
 
 
 @dataclass(frozen=True)
@@ -55,9 +49,6 @@ class FactKeeper:
         if database.dialect == "sqlite" and database.has_component("fact terms"):
             with database.write() as tx:
                 tx.execute("INSERT INTO ctxgc_fact_terms (ctxgc_fact_terms) VALUES ('optimize')")
-
-    def threads_of(self, store: Store, namespace: Scope) -> list[str]:
-        return store.directives.threads_with(mark_of(namespace))
 
     def erase(self, database: Database, namespace: Scope, *, dry_run: bool) -> int:
         """Remove every version of a namespace's facts, and return how many distinct facts those held."""

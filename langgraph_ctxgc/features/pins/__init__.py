@@ -7,7 +7,7 @@ from typing import Any
 from langgraph_ctxgc.core.objects import PIN_TOOL
 from langgraph_ctxgc.core.state import Note
 from langgraph_ctxgc.core.view import View
-from langgraph_ctxgc.errors import PinError
+from langgraph_ctxgc.errors import PinError, StoreError
 from langgraph_ctxgc.features.pins.slots import (
     PINNED,
     UNPINNED,
@@ -22,6 +22,7 @@ from langgraph_ctxgc.pipeline.context import CallContext
 from langgraph_ctxgc.pipeline.feature import Demands, Feature
 from langgraph_ctxgc.pipeline.tools import STRING, ToolRun, ToolSpec
 from langgraph_ctxgc.storage.database import lock_thread
+from langgraph_ctxgc.storage.directives import UNDELIVERED
 from langgraph_ctxgc.storage.store import Store
 from langgraph_ctxgc.text.unicode import encodable
 
@@ -43,6 +44,12 @@ class Pins(Feature):
         noted = with_agent_pins(context.state.pins, (x for item in context.arrivals for x in item.exchanges))
         pins = self.with_application(noted, context.directives)
         return Demands(pins=pins, standing=list(pin_notes({**self.rules, **pins})))
+
+    def observe(self, context: CallContext, demands: Sequence[Demands]) -> None:
+        origin = context.call.origin
+        if origin.store and UNDELIVERED in context.directives:
+            with suppress(StoreError):  # The audit log reports an outage.
+                origin.store.directives.remove_if(str(origin.thread_id), UNDELIVERED, context.directives[UNDELIVERED])
 
     def notes(self, context: CallContext, view: View) -> Iterable[Note]:
         return withdrawals(view.notes, {**self.rules, **context.state.pins})
