@@ -171,7 +171,8 @@ def erasing(gc, user, then):
 @pytest.mark.parametrize("way", WAYS_IN)
 @pytest.mark.parametrize("durability", ["async", "exit"])
 async def test_what_a_run_writes_back_after_an_erasure_is_found_again(location, way, durability, tmp_path):
-    with GCSaver(location) as saver, collector(saver) as gc, collector(location) as elsewhere:
+    with GCSaver(location) as saver, collector(location) as elsewhere:
+        gc = ContextGC(8000, store=saver, memory=Memory(namespace_from="user"))
         agent = build(way, gc, Scripted(script=[erasing(elsewhere, "alice", "Noted.")]), checkpointer=saver)
         await agent.ainvoke(say("I am alice."), thread("t"), context={"user": "alice"}, durability=durability)
         assert saver.get_tuple(thread("t"))

@@ -3,9 +3,11 @@
 import gzip
 
 import pytest
+from langgraph.checkpoint.serde.encrypted import EncryptedSerializer
 
 from langgraph_ctxgc import GCSaver
 from tests.releases.record import FOLDER, NOTE, NOTED, TAG, open_agent
+from tests.saver.test_encryption import Cipher, readable
 from tests.support.agents import THREAD, Scripted, say, source, text
 
 
@@ -43,3 +45,15 @@ def test_a_recorded_handoff_note_is_still_shown_and_counted(recording, tmp_path)
         with gc:
             agent.invoke(say("Go on."), NOTED)
             assert NOTE in text(model.requests[0]) and gc.thread(NOTED).usage().handoff_tokens > 0
+
+
+@pytest.mark.parametrize("recording", sorted(FOLDER.glob("*.db.gz")), ids=lambda path: path.name)
+def test_a_recorded_store_can_be_encrypted_and_erasing_accounts_for_its_threads(recording, tmp_path):
+    (tmp_path / "agent.db").write_bytes(gzip.decompress(recording.read_bytes()))
+    with GCSaver(tmp_path / "agent.db", serde=EncryptedSerializer(Cipher())) as saver:
+        gc, agent = open_agent(saver, Scripted())
+        with gc:
+            assert "The port is" not in readable(tmp_path / "agent.db") and gc.thread(THREAD).verify() == []
+            assert len(agent.get_state(THREAD).values["messages"]) == 26 and len(gc.facts.search("port")) == 1
+            erased = gc.erase("repo")
+            assert "one" in (erased.unowned if recording.name.startswith("0.1.") else erased.threads)

@@ -114,7 +114,7 @@ def test_the_store_takes_the_key_of_a_stock_checkpointer(way, serializer, tmp_pa
     location, serde = tmp_path / "store.db", serializer(Cipher())
     with closing(sqlite3.connect(":memory:", check_same_thread=False)) as connection:
         for _ in range(2):
-            with collector(location) as gc:
+            with ContextGC(8000, store=location) as gc:
                 converse(gc, SqliteSaver(connection, serde=serde), way)
                 assert SECRET in gc.thread("t").request(0)[0].text and gc.thread("t").verify() == []
 

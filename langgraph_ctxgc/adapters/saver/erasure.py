@@ -72,7 +72,7 @@ def _find_threads(holders: Sequence[Store], name: str, ownership: Ownership) -> 
     shared = mark_of(ownership.memory.namespace or name)
     backends = [holder.checkpointer for holder in holders if isinstance(holder.checkpointer, Backend)]
     own = {thread_id for holder in holders for thread_id in holder.owners.threads_of(mark_of(name))}
-    unowned = set[str]().union(*(part.threads() for part in (*holders, *backends)))
+    unowned = set[str]().union(*(each.threads() for each in holders), *(each.threads() for each in backends))
     unowned = unowned.difference(own, *(holder.owners.marked(other_than=shared) for holder in holders))
     # LangGraph copies a run's `configurable` into its checkpoints, also where no collector took part.
     for backend in backends:
