@@ -54,6 +54,7 @@ def test_a_recorded_store_can_be_encrypted_and_erasing_accounts_for_its_threads(
         gc, agent = open_agent(saver, Scripted())
         with gc:
             assert "The port is" not in readable(tmp_path / "agent.db") and gc.thread(THREAD).verify() == []
-            assert len(agent.get_state(THREAD).values["messages"]) == 26 and len(gc.facts.search("port")) == 1
+            assert len(agent.get_state(THREAD).values["messages"]) == 26
+            assert gc.facts.search("port")[0].fact == "The port is 6432."
             erased = gc.erase("repo")
             assert "one" in (erased.unowned if recording.name.startswith("0.1.") else erased.threads)
