@@ -17,7 +17,7 @@ from langgraph_ctxgc.core.state import Failure, State
 from langgraph_ctxgc.display import Rows
 from langgraph_ctxgc.errors import BudgetError, InputError, PinError, SettingsError
 from langgraph_ctxgc.explain import Explanation, explain_address, explain_phrase, fate_of
-from langgraph_ctxgc.explain.calls import Fate, LoggedCall
+from langgraph_ctxgc.explain.calls import Fate, LoggedCall, branch_of
 from langgraph_ctxgc.explain.sources import Phrase, address_of
 from langgraph_ctxgc.features.commit_request import ask_to_commit
 from langgraph_ctxgc.features.guards import milestones
@@ -253,7 +253,7 @@ class Thread:
         return calls[index]
 
     def _calls_up_to(self, index: int | None) -> tuple["Thread", list[LoggedCall]]:
-        """The namespace of a call, and the calls that its model node had made by then."""
+        """The namespace of a call, and the calls that its model node had made on its branch by then."""
         scope, last = self.within(self._origin().namespace)._call(-1) if index is None else self._call(index)
         calls: list[LoggedCall] = []
         before: list[Event] = []
@@ -267,7 +267,7 @@ class Thread:
                     before = []
                 else:
                     before.append(record.event)
-        return self.within(scope.namespace), calls
+        return self.within(scope.namespace), branch_of(calls)
 
     def _budget(self, calls: Sequence[tuple[Scope, Record]]) -> int:
         return self._host.collector.options.budget or calls[-1][1].event.detail.get("budget", DEFAULT_BUDGET)

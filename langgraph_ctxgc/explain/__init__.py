@@ -15,6 +15,8 @@ from langgraph_ctxgc.explain.calls import Change, Fate, LoggedCall, changes_to, 
 from langgraph_ctxgc.explain.sources import Phrase, Source, source_at
 from langgraph_ctxgc.storage.audit import Event
 
+_MOST_SOURCES = 50
+
 
 @dataclass(frozen=True)
 class Explanation:
@@ -88,7 +90,7 @@ def explain_address(heap: Heap, address: str, calls: Sequence[LoggedCall]) -> Ex
 def explain_phrase(heap: Heap, phrase: Phrase, calls: Sequence[LoggedCall]) -> Explanation | None:
     """None if neither a stored message nor a request had it."""
     sources, latest = phrase.sources(heap), calls[-1]
-    arrived = [source for source in sources if _arrival(heap, source, calls)]
+    arrived = _on_this_branch(heap, sources, calls)
     if holders := phrase.holders(latest.request):
         return _still_held(heap, arrived, holders[-1], calls)
     if (place := last_holding(phrase, calls)) is not None:
@@ -103,6 +105,12 @@ def explain_phrase(heap: Heap, phrase: Phrase, calls: Sequence[LoggedCall]) -> E
         found = explain_address(heap, source.address, calls)
         return replace(found, held=True, left_at=None, left_time=None, cure="") if len(changes) == 1 else found
     return _leaving(found, source, changes[0].call, changes[0])
+
+
+def _on_this_branch(heap: Heap, sources: Sequence[Source], calls: Sequence[LoggedCall]) -> list[Source]:
+    """The latest of those that had arrived. One that was deleted or is on a fork counts only for want of others."""
+    arrived = [source for source in sources if _arrival(heap, source, calls[::-1])][-_MOST_SOURCES:]
+    return [each for each in arrived if fate_of(heap, each.item, each.address, calls) != "absent"] or arrived
 
 
 def _still_held(heap: Heap, sources: Sequence[Source], holder: BaseMessage, calls: Sequence[LoggedCall]) -> Explanation:
@@ -132,7 +140,8 @@ def _lost(
     if not (changes := changes_to(earlier[-1].address, calls[: place + 1])):
         return replace(found, fate="absent", reason=wording.NOT_OURS, left_at=left.index, left_time=left.event.time)
     found = _leaving(found, earlier[-1], left, changes[-1])
-    return replace(found, reason=f"{found.reason} The text outlived that. {wording.no_longer_in(holder, left)}")
+    earlier_on = f"Its own message had been {changes[-1].fate} before that."
+    return replace(found, reason=f"{wording.no_longer_in(holder, left)} {earlier_on}")
 
 
 def _as_it_stands(heap: Heap, source: Source, calls: Sequence[LoggedCall]) -> Explanation:

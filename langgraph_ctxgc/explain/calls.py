@@ -43,6 +43,17 @@ class Change:
     by_commit: bool
 
 
+def branch_of(calls: Sequence[LoggedCall]) -> list[LoggedCall]:
+    """The last call and those that led to it, without abandoned forks. Earlier releases logged no links."""
+    branch, wanted = [], None
+    for call in reversed(calls):
+        if wanted in (None, call.event.addresses[0]):
+            branch.append(call)
+            figures = CallFigures.in_detail(call.event.detail)
+            wanted = figures.follows if figures else None
+    return branch[::-1]
+
+
 def changes_to(address: str, calls: Sequence[LoggedCall]) -> list[Change]:
     """Those that still stand, oldest first."""
     changes: list[Change] = []

@@ -47,13 +47,13 @@ def no_longer_in(holder: BaseMessage, left: LoggedCall) -> str:
     """For a text that no pass took away by its address."""
     place = part_of_prompt(holder)
     if left.commit and holder.type != "system":
-        return f"It stood in {place}, which a commit wrote again without it. {_why_commit(left)}"
-    return f"It stood in {place}, which was changed or removed."
+        return f"It last stood in {place}, until a commit wrote that again without it. {_why_commit(left)}"
+    return f"It last stood in {place}, until that was changed or removed."
 
 
 def part_of_prompt(message: BaseMessage) -> str:
     if message.id == DIGEST_ID:
-        return "the digest, which holds the pins, the agent's note and an account of the folded steps"
+        return "the digest (the pins, the agent's note and an account of the folded steps)"
     if str(message.id).startswith(OUR_ID):
         return "a pin or a note that the collector added"
     parts = {"system": "the system prompt", "tool": "a tool message", "ai": "a reply of the agent"}

@@ -128,6 +128,33 @@ def test_what_the_application_edited_is_not_blamed_on_the_collector(run):
     assert (found.fate, found.held, found.left_at) == ("absent", False, 2) and "did not remove" in found.reason
 
 
+def test_a_reply_that_a_checkpoint_gave_back_in_another_order_is_no_second_step(run):
+    reply = AIMessage("", tool_calls=[{"id": "first", **reads(1, 1)[0]}])
+    reply.usage_metadata = {"total_tokens": 501, "output_tokens": 1, "input_tokens": 500}
+    thread, _, agent = run([reply, "Read.", *reads(14, 2)], collection=Collection(retrieve=False))
+    result = agent.invoke(say("Go on."), THREAD)["messages"][2]
+    assert [(found.fate, found.arrived_at) for found in map(thread.explain, [PHRASE, result.id])] == [("folded", 1)] * 2
+
+
+def test_a_copy_on_a_fork_does_not_stand_for_the_text_on_this_branch(run):
+    log = "\n".join(f"2026-03-01 10:00:{n % 60:02} INFO worker took job {n * 7919}" for n in range(900))
+    tail = call("shell", command="tail app.log")
+    thread, _, agent = run([tail, "Read.", tail], [shell({"tail app.log": log})])
+    before = {**THREAD, **agent.get_state(THREAD).config}
+    agent.invoke(say("Once more."), THREAD)
+    agent.invoke(say("Go on."), before)
+    assert thread.explain(f"took job {899 * 7919}").arrived_at == 1
+
+
+def test_a_commit_on_an_abandoned_fork_is_not_held_against_this_branch(run):
+    thread, _, agent = run([*reads(1, 1), "Read.", *reads(14, 2)])
+    before = {**THREAD, **agent.get_state(THREAD).config}
+    agent.invoke(say("Go on."), THREAD)
+    address = thread.explain(PHRASE).address
+    agent.invoke(say("Never mind."), before)
+    assert [thread.explain(address, call=call).fate for call in (-2, -1)] == ["folded", "shown"]
+
+
 def test_a_phrase_of_a_sub_agent_is_pointed_to(run):
     @tool
     def ask() -> str:

@@ -12,7 +12,12 @@ def versions(messages: Iterable[BaseMessage]) -> list[Step]:
     steps: list[Step] = []
     by_call: dict[str | None, Step] = {}
     newest_is_a_version = False
+    by_id: dict[str | None, BaseMessage] = {}
     for message in messages:
+        # A checkpoint may give a message back with its keys in another order, and then it is archived again.
+        if message.id and by_id.get(message.id) == message:
+            continue
+        by_id[message.id] = message
         calls = [message.tool_call_id] if isinstance(message, ToolMessage) else _call_ids(message)
         earlier = next((by_call[id] for id in calls if id in by_call), None)
         is_newest = bool(steps) and earlier is steps[-1]

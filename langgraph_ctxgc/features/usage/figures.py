@@ -13,7 +13,7 @@ ASSUMED_WINDOW = 128_000
 """For a model that is out of sight or has no profile. Most are larger, so it errs towards a smaller saving."""
 
 
-_OF_THE_STEP = ("commits", "recalls", "queries", "repeats", "fetched_from", "output", "refusals", "retry", "previous")
+_OF_THE_STEP = "commits recalls queries repeats fetched_from output refusals retry follows previous"
 
 
 @dataclass(frozen=True)
@@ -49,6 +49,8 @@ class CallFigures:
     refusals: int = 0
     retry: bool = False
     """It takes the place of the request before, which the provider refused."""
+    follows: str | None = None
+    """The address of the call before on this branch, which after a fork is not the one before in the log."""
     previous: tuple[str, int, int, int] | None = None
     """The address of the call before, and its input, cache read and cache write as the provider reported them."""
 
@@ -59,7 +61,7 @@ class CallFigures:
     def without_counts(self) -> Self:
         """For a further prompt that a node sent after the same step."""
         blank = CallFigures()
-        return replace(self, **{name: getattr(blank, name) for name in _OF_THE_STEP})
+        return replace(self, **{name: getattr(blank, name) for name in _OF_THE_STEP.split()})
 
     @property
     def fetches(self) -> int:

@@ -109,6 +109,7 @@ class Metering(Feature):
             output=sum(count_tokens(x.tool + as_json(x.args)) for x in extra) + sum(s.said.tokens for s in needless),
             window=_window(context),
             refusals=sum(x.refused for _, x in calls),
+            follows=sent.newest,
             previous=(sent.newest, *ledger.reported) if sent.newest and ledger and ledger.reported else None,
         )
         newest = heap.objects[-1]
