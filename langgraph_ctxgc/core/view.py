@@ -191,12 +191,13 @@ class View:
         return taking_turns(request, OUR_ID) if self.inputs.provider.alternates else request
 
     def closed_at(self, last: HeapObject) -> HeapObject | None:
-        """The newest object up to `last` that a user's message may follow. None if that is ahead of the digest."""
+        """The newest object up to `last` that a message may follow. None if the digest would be all there is."""
         end = last.index
         while end >= 0 and (turn := self.heap.links.open_turn(end)):
             end = turn.start - 1
-        after_digest = self.shown[max(self._inserts(), default=0) :]
-        return next((item for item in after_digest if item.index == end), None)
+        read = [item for item in self.shown[max(self._inserts(), default=0) :] if item.index <= end]
+        worth_it = end == last.index or any(item.kind == "step" for item in read)
+        return read[-1] if read and read[-1].index == end and worth_it else None
 
     def _in_order(self, objects: int | None = None, ending: Sequence[BaseMessage] = ()) -> list[BaseMessage]:
         history = self.heap.history

@@ -52,7 +52,8 @@ def with_system_messages_placed(messages: Sequence[BaseMessage]) -> list[BaseMes
     request: list[BaseMessage] = []
     waiting: list[BaseMessage] = []
     for message in messages:
-        if isinstance(message, SystemMessage) and request and not isinstance(request[-1], SystemMessage):
+        later = isinstance(message, SystemMessage) and request and not isinstance(request[-1], SystemMessage)
+        if later and all(item.get("type") != "additional_tools" for item in items_of(message)):
             waiting.append(message)
             continue
         if waiting and isinstance(message, AIMessage) and not isinstance(request[-1], AIMessage):

@@ -112,6 +112,15 @@ class Links:
         links = {link for at in places for link in self._places[at].links.values()}
         return {*places, *(at for link in links for at in link.places)}
 
+    def removable(self, places: Collection[int]) -> set[int]:
+        """Those that may be deleted from the history without making what stays look different to us."""
+        newest_container = list(self.containers)[-1:]
+        staying = self.linked(set(range(len(self._places))).difference(places).union(newest_container))
+        for at, place in enumerate(self._places):  # A call that stayed without its result would seem to wait.
+            if at in staying:
+                staying.update(other for link in place.links.values() if link.places[0] == at for other in link.places)
+        return {*places} - staying
+
     def lasting(self) -> set[int]:
         """The places that set up something which still holds."""
         latest: dict[str, int] = {}

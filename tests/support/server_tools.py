@@ -41,7 +41,8 @@ def reports(count, start=100):
 
 
 def asks_for_note(body):
-    return "<ctxgc-handoff" in json.dumps(body.get("messages", body.get("input"))[-1])
+    last = [message for message in body.get("messages", body.get("input")) if message.get("role") != "system"][-1]
+    return "<ctxgc-handoff" in json.dumps(last)
 
 
 def with_notes(script):

@@ -57,8 +57,8 @@ class Archiving(Feature):
         oldest = takewhile(lambda item: item.kind == "user" or item not in shown or item.address in held, old)
         leaving = [item for item in oldest if item not in shown and item.kind != "system"]
         needed = still_needed(heap.objects, leaving)
-        tied = heap.links.linked([item.index for item in shown]) | {max(heap.links.containers, default=-1)}
-        leaving = [item for item in leaving if item.address not in needed and item.index not in tied]
+        free = heap.links.removable([item.index for item in leaving if item.address not in needed])
+        leaving = [item for item in leaving if item.index in free]
         if not leaving:
             return ()
         messages = heap.history[: leaving[-1].end]
