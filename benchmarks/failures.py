@@ -14,8 +14,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from langgraph_ctxgc.tool_results.actions import classify
-from langgraph_ctxgc.tool_results.failures import diagnose
+from langgraph_ctxgc.results.actions import classify
+from langgraph_ctxgc.results.outcome import diagnose
 
 EXIT_TEXT = re.compile(
     r"<returncode>-?\d+</returncode>\n?|^.{0,40}exit(?:ed with)? code:? -?\d+.{0,3}$\n?", re.IGNORECASE | re.MULTILINE

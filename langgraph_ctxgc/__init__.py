@@ -43,13 +43,13 @@ if TYPE_CHECKING:
     from langgraph_ctxgc.features.guards.side_effects import idempotency_key as idempotency_key
     from langgraph_ctxgc.features.usage.totals import Usage as Usage
     from langgraph_ctxgc.providers.catalog import Cache as Cache
+    from langgraph_ctxgc.results.outcome import Diagnosis as Diagnosis
     from langgraph_ctxgc.settings import Collection as Collection
     from langgraph_ctxgc.settings import Layers as Layers
     from langgraph_ctxgc.settings import Trim as Trim
     from langgraph_ctxgc.storage.audit import Event as Event
     from langgraph_ctxgc.thread import Pin as Pin
     from langgraph_ctxgc.thread import Thread as Thread
-    from langgraph_ctxgc.tool_results.failures import Diagnosis as Diagnosis
 
 # Each name is imported on first use, so that nobody pays for the parts they do not use.
 _MODULES = {
@@ -60,7 +60,7 @@ _MODULES = {
     "ContextGC": "context_gc",
     "ContextGCError": "errors",
     "ContextGCWarning": "errors",
-    "Diagnosis": "tool_results.failures",
+    "Diagnosis": "results.outcome",
     "Draft": "core.passes",
     "Edit": "core.state",
     "Entry": "core.composition",

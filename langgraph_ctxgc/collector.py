@@ -123,7 +123,14 @@ class Collector:
                 return None
             provider = recipient(self.options, call, heap, state)
             inputs = ViewInputs(
-                heap, self.options.policy, provider, self.budget(call), 0, state.sent.at, state.sent.recall
+                heap,
+                self.options.policy,
+                provider,
+                self.budget(call),
+                0,
+                state.sent.at,
+                state.sent.recall,
+                queries=state.sent.queries,
             )
             return View(inputs, state).messages()
 
@@ -174,7 +181,9 @@ class Collector:
         budget, policy = effective_budget(self.budget(call), context.state.calibration), self.options.policy
         if not context.provider.defers_tools and call.overhead is None:
             overhead += sum(call.deferred.values())
-        given = (context.now, call.recall, agenda.standing, agenda.summary, call.deferred)
+        if policy.handoff and not call.runs_errands:
+            policy = replace(policy, handoff=None)
+        given = (context.now, call.recall, agenda.standing, agenda.summary, call.deferred, call.queries)
         inputs = ViewInputs(heap, policy, context.provider, budget, overhead, *given)
         return inputs if call.ceiling else with_room_for_open_turn(inputs, self.alerts)
 

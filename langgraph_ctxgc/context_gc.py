@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 from langchain_core.messages import BaseMessage, SystemMessage
@@ -22,7 +22,7 @@ from langgraph_ctxgc.collector import Collector
 from langgraph_ctxgc.core.composition import Composition, compose
 from langgraph_ctxgc.core.heap import LONG_ADDRESS, SHORT_ADDRESS
 from langgraph_ctxgc.core.inputs import Policy
-from langgraph_ctxgc.core.objects import RECALL_TOOL
+from langgraph_ctxgc.core.objects import QUERY_TOOL, RECALL_TOOL
 from langgraph_ctxgc.core.plan import Plan
 from langgraph_ctxgc.core.state import STATE_KEY, load_state
 from langgraph_ctxgc.errors import Alerts, SettingsError
@@ -92,7 +92,8 @@ class ContextGC(NotAPart):
         serde: The checkpointer's encrypting serializer, to use the store before a run has revealed it.
         model: A helper chat model that writes facts and summaries in the background. None is needed.
         embeddings: For searching facts by meaning, in place of the small default model.
-        handoff: Before each commit, ask the agent's own model for a note. It costs one more call, mostly cached.
+        handoff: Before each commit, the agent's own model writes a note, in one more call that is mostly cached.
+            False turns that off. True warns where no model can be reached.
         clock: Returns epoch seconds. The only source of time.
         enforce: Whether guards refuse and stop, or only annotate.
         max_steps: The most tool calls in one run, or None for no limit. "auto" ends a run only once 500 calls in a
@@ -112,7 +113,7 @@ class ContextGC(NotAPart):
         serde: SerializerProtocol | None = None,
         model: BaseChatModel | None = None,
         embeddings: Embeddings | None = None,
-        handoff: bool = False,
+        handoff: bool | None = None,
         clock: Callable[[], float] = time.time,
         enforce: bool = True,
         max_steps: int | Literal["auto"] | None = "auto",
@@ -130,7 +131,8 @@ class ContextGC(NotAPart):
             require_count("budget", budget, least=1)
         if not callable(clock):
             raise SettingsError(f"clock is {clock!r}. Give a function that returns epoch seconds, such as time.time.")
-        require_type("handoff", handoff, bool)
+        require_type("handoff", handoff, bool, optional=True)
+        writes_notes = handoff is not False
         require_type("enforce", enforce, bool)
         require_type("stream_events", stream_events, bool)
         require_type("cache", cache, Cache, optional=True)
@@ -141,7 +143,7 @@ class ContextGC(NotAPart):
         known = None if provider is None else provider_named(provider)
         digits = SHORT_ADDRESS if collection.keep_in_state is None else LONG_ADDRESS
         options = Options(
-            budget, Policy(layers, trim, collection, PRICE if handoff else None), clock, known, cache, digits
+            budget, Policy(layers, trim, collection, PRICE if writes_notes else None), clock, known, cache, digits
         )
         alerts, stores = Alerts(), Stores(store, serde)
         self._facts = FactEngines(memory, embeddings, clock, has_helper=model is not None, has_store=stores.chosen)
@@ -163,8 +165,8 @@ class ContextGC(NotAPart):
             GraphMemories(self._facts.memory.store_namespace, alerts),
             Returns(enabled=collection.retrieve),
             Compact(options),
-            *([Handoff(clock, alerts)] if handoff else []),
-            *helper_features(model, self._facts, helper_bills, summarises=not handoff),
+            *([Handoff(clock, alerts)] if writes_notes else []),
+            *helper_features(model, self._facts, helper_bills, summarises=not writes_notes),
         ]
         named = None if agent_tools is None else require_strings("agent_tools", agent_tools)
         self._tool_specs = chosen_tools([spec for feature in features for spec in feature.tools()], named)
@@ -172,8 +174,8 @@ class ContextGC(NotAPart):
         stores.on_first_use.append(lambda used: used.database.on_thread_deleted.append(collector.forget))
         keeper = self._facts.keeper
         stores.on_first_use.append(lambda used: keeper.keep(used.database))
-        has_recall = any(spec.name == RECALL_TOOL for spec in self._tool_specs)
-        self._host = Host(collector, stores, Ownership(self._facts.memory), has_recall, model, stream_events)
+        tools, ownership = frozenset(spec.name for spec in self._tool_specs), Ownership(self._facts.memory)
+        self._host = Host(collector, stores, ownership, tools, model, stream_events, insists_on_notes=handoff is True)
 
     @property
     def facts(self) -> Facts:
@@ -320,18 +322,23 @@ class ContextGC(NotAPart):
         from langgraph_ctxgc.adapters.tools import agent_tool
 
         host, offered = self._host, [spec for spec in self._tool_specs if spec.offered == "always"]
-        return [
-            agent_tool(spec, host, host.note_recall_bound) if spec.name == RECALL_TOOL else agent_tool(spec, host)
-            for spec in offered
-        ]
+        return [agent_tool(spec, host, partial(host.bound_tools.add, spec.name)) for spec in offered]
 
     def _previewed(self, state: Any, key: str) -> ModelCall:
         history = messages_in(state, key)
         entries = value_in(state, STATE_KEY) or entries_in_replies(history)
         stored = max(entries.values(), key=lambda entry: entry.get("sent", {}).get("at", 0), default=None)
-        call = ModelCall(history, stored, recall=self._host.has_recall)
+        call = ModelCall(
+            history, stored, recall=RECALL_TOOL in self._host.tools, queries=QUERY_TOOL in self._host.tools
+        )
         if (known := load_state(stored)) and known.sent.newest:
-            call = replace(call, window=known.sent.budget, recall=known.sent.recall, overhead=known.sent.overhead)
+            call = replace(
+                call,
+                window=known.sent.budget,
+                recall=known.sent.recall,
+                queries=known.sent.queries,
+                overhead=known.sent.overhead,
+            )
         return call
 
 

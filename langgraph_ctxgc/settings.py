@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from langchain_core.messages import ToolCall, ToolMessage
 
     from langgraph_ctxgc.core.passes import Pass
-    from langgraph_ctxgc.tool_results.failures import Diagnosis
+    from langgraph_ctxgc.results.outcome import Diagnosis
 
     Detector = Callable[[ToolCall, ToolMessage], Diagnosis | bool | None]
 
@@ -30,8 +30,8 @@ class Layers:
     failures: float = 0.04
     """L1: open failure records."""
     digest: float = _DIGEST
-    """L1: what was found, decided and done, and the code in hand. The default yields to shares that you raise."""
-    masked: float = 0.015
+    """L1: the note, the log of work and excerpts. The default yields to shares that you raise."""
+    masked: float = 0.025
     """L2: steps that keep their call but not their bulk."""
     recent: float = 0.05
     """L2: the newest steps, verbatim."""
@@ -73,15 +73,19 @@ def layers_below(threshold: float, layers: Layers) -> Layers:
 class Trim:
     """How a large result is shortened before the model first sees it."""
 
-    above: float = 0.2
-    """Results larger than this are trimmed."""
+    above: float | None = None
+    """Shorten every result above this share. By default a log is shortened above 0.2, and other text if it must be."""
+    table_tokens: int = 8_000
+    """A larger table arrives as a preview, for the agent to query. So does one above 45% of the room."""
     head_lines: int = 20
     tail_lines: int = 50
     exempt: Sequence[str] = ()
     """Tools whose results arrive whole, as long as the budget allows."""
 
     def __post_init__(self) -> None:
-        require_share("Trim.above", self.above, allow_zero=False)
+        if self.above is not None:
+            require_share("Trim.above", self.above, allow_zero=False)
+        require_count("Trim.table_tokens", self.table_tokens, least=1)
         require_count("Trim.head_lines", self.head_lines)
         require_count("Trim.tail_lines", self.tail_lines)
         object.__setattr__(self, "exempt", require_strings("Trim.exempt", self.exempt))

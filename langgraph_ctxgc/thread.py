@@ -7,7 +7,7 @@ from itertools import pairwise
 from typing import Any, Literal
 
 from langchain_core.messages import BaseMessage
-from langchain_core.runnables import RunnableConfig
+from langchain_core.runnables import RunnableConfig, ensure_config
 
 from langgraph_ctxgc.adapters.host import Host
 from langgraph_ctxgc.core.failures import open_failures
@@ -29,6 +29,8 @@ from langgraph_ctxgc.features.pins import PINS_DIRECTIVE, Pins
 from langgraph_ctxgc.features.pins.slots import with_agent_pins
 from langgraph_ctxgc.features.recall.answers import FAILURES, Wanted, recall_text
 from langgraph_ctxgc.features.recall.archive import ArchivedHistory
+from langgraph_ctxgc.features.recall.branch import latest_branch
+from langgraph_ctxgc.features.recall.query import on_branch, rows_for_application
 from langgraph_ctxgc.features.rollback.restore import ask_to_restore
 from langgraph_ctxgc.features.rollback.undo import ask_to_undo
 from langgraph_ctxgc.features.usage.period import When
@@ -88,7 +90,7 @@ class Thread:
         """
         if focus:
             if self._host.collector.options.policy.handoff is None:
-                raise SettingsError("A focus is for the handoff note, and there is none. Use ContextGC(handoff=True).")
+                raise SettingsError("A focus is for the handoff note, and handoff=False has turned that off.")
             ask_to_dwell_on(self._store, self.id, focus)
         ask_to_commit(self._store, self.id)
 
@@ -182,7 +184,33 @@ class Thread:
         if past.is_empty():
             raise self._unknown()
         heap = self._archived() if address.strip() == FAILURES else Heap()
-        return recall_text(heap, State(), Wanted(address, lines, query, self._digits()), past)
+        return recall_text(heap, State(), Wanted(address, lines, query, self._digits(), unpaged=True), past)
+
+    def query(self, sql: str) -> list[dict[str, Any]]:
+        """The rows of a SQLite SELECT over the tool results of the thread's latest branch, as `query_results` has them.
+
+        In one of the thread's own tools, it reads the branch that is running. Raises InputError for a wrong query.
+        """
+        from langgraph_ctxgc.adapters.tools import conversation, is_tool_run_of
+
+        config = ensure_config()
+        if self.namespace is None and is_tool_run_of(self.id, self._host, config):
+            with conversation(self._host, config) as running:
+                return rows_for_application(running.heap, on_branch(running), sql)
+        origin = self._origin()
+        archived, audit = ArchivedHistory(self._store, origin), self._store.audit
+        if archived.is_empty():
+            raise self._unknown()
+        scopes = (scope for scope in audit.scopes(self.id) if scope.namespace == origin.namespace)
+        calls = [record.event for _, record in in_order({s: audit.records(s, kinds=["call"]) for s in scopes})]
+        if calls and len(calls[-1].addresses[0]) - 1 != self._host.collector.options.address_digits:
+            past = self._heap()  # The thread ran with other settings, and so with addresses of another length.
+            return rows_for_application(past, latest_branch(calls, past, archived), sql)
+        # A heap of its own keeps the tables between queries, and goes when the thread is deleted.
+        with self._host.collector.heaps.open(
+            replace(origin, namespace=f"{origin.namespace} archive"), archived.history()
+        ) as past:
+            return rows_for_application(past, latest_branch(calls, past, archived), sql)
 
     def failures(self) -> Rows[Failure]:
         """The calls that failed and have not succeeded since, most important first, even if deleted from the state."""

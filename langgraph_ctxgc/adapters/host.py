@@ -18,7 +18,7 @@ from langgraph_ctxgc.adapters.rewritten import Rewrites
 from langgraph_ctxgc.adapters.schemas import deferred_tokens, schema_tokens, tool_name
 from langgraph_ctxgc.adapters.view_use import ViewUse
 from langgraph_ctxgc.collector import Collector
-from langgraph_ctxgc.core.objects import RECALL_TOOL
+from langgraph_ctxgc.core.objects import QUERY_TOOL, RECALL_TOOL
 from langgraph_ctxgc.pipeline.call import CallOrigin, ModelCall
 from langgraph_ctxgc.providers.catalog import input_window
 from langgraph_ctxgc.settings import require_type
@@ -31,12 +31,13 @@ class Host:
     collector: Collector
     stores: Stores
     ownership: Ownership
-    has_recall: bool
-    """Whether the recall tool is turned on."""
+    tools: frozenset[str]
+    """The names of our tools that are turned on."""
     helper: BaseChatModel | None = None
     stream_events: bool = False
-    recall_is_bound: bool = False
-    """A model or a ToolNode was given the recall tool of `gc.tools`."""
+    insists_on_notes: bool = False
+    bound_tools: set[str] = field(default_factory=set)
+    """Those of `gc.tools` that a model or a ToolNode was given."""
     bindable: Sequence[Any] = ()
     """`gc.tools`, once they have been asked for."""
     has_retriever_node: bool = False
@@ -91,15 +92,13 @@ class Host:
             return None
         if self.helper:
             return helper_model_runner(self.helper)
-        self.collector.alerts.once(
-            "handoff model",
-            f"handoff=True, but {obstacle}, so no notes will be written. "
-            f"Give ContextGC a helper as model=...{other_cure}.",
-        )
+        if self.insists_on_notes:
+            self.collector.alerts.once(
+                "handoff model",
+                f"handoff=True, but {obstacle}, so no notes will be written. "
+                f"Give ContextGC a helper as model=...{other_cure}.",
+            )
         return None
-
-    def note_recall_bound(self) -> None:
-        self.recall_is_bound = True
 
     def store_beside(self, saver: object) -> Store:
         if not isinstance(saver, BaseCheckpointSaver):
@@ -137,7 +136,7 @@ class NodeSpec:
 
     def call(self, history: Sequence[BaseMessage], stored: object, config: RunnableConfig, node: str) -> ModelCall:
         system = SystemMessage(self.system_prompt) if isinstance(self.system_prompt, str) else self.system_prompt
-        tools = self.host.bindable if self.tools is None and self.host.recall_is_bound else self.tools or ()
+        tools = self.host.bindable if self.tools is None and self.host.bound_tools else self.tools or ()
         return ModelCall(
             history=history,
             stored=stored,
@@ -148,6 +147,7 @@ class NodeSpec:
             tools=tools,
             recall=self._recall_is_bound(),
             window=input_window(self.model),
+            queries=QUERY_TOOL in self._bound(),
             sees_all=False,
         )
 
@@ -162,12 +162,14 @@ class NodeSpec:
         )
 
     def _recall_is_bound(self) -> bool:
-        host = self.host
-        bound = host.recall_is_bound if self.tools is None else RECALL_TOOL in map(tool_name, self.tools)
-        if host.has_recall and not bound:
+        host, bound = self.host, RECALL_TOOL in self._bound()
+        if RECALL_TOOL in host.tools and not bound:
             host.collector.alerts.once(
                 "recall",
                 "The agent cannot get collected text back, because it lacks the recall tool. Add it to the model and "
                 "the tool node: tools = [*tools, *gc.tools]; model.bind_tools(tools); ToolNode(tools).",
             )
-        return host.has_recall and bound
+        return bound
+
+    def _bound(self) -> frozenset[str]:
+        return self.host.tools.intersection(self.host.bound_tools if self.tools is None else map(tool_name, self.tools))

@@ -34,7 +34,7 @@ from langgraph_ctxgc.adapters.stopping import final_message, worth_a_look
 from langgraph_ctxgc.adapters.subagents import watching_subagent
 from langgraph_ctxgc.adapters.tool_call import Step
 from langgraph_ctxgc.adapters.tools import AgentTool, agent_tool
-from langgraph_ctxgc.core.objects import RECALL_TOOL
+from langgraph_ctxgc.core.objects import QUERY_TOOL, RECALL_TOOL
 from langgraph_ctxgc.core.state import STATE_KEY
 from langgraph_ctxgc.errors import SettingsError
 from langgraph_ctxgc.pipeline.background import off_loop
@@ -156,7 +156,7 @@ class ContextGCMiddleware(AgentMiddleware[CollectedState, Any, Any]):
                 f"Your tool {name!r} hides the collector's tool of that name. Rename yours, or leave ours out with "
                 "ContextGC(agent_tools=[...]).",
             )
-        bound = any(tool_name(tool) == RECALL_TOOL for tool in request.tools) and RECALL_TOOL not in foreign
+        bound = ours.intersection(map(tool_name, request.tools)) - foreign
         call = ModelCall(
             history=request.messages,
             stored=entry_of(request.state.get(STATE_KEY), _NODE),
@@ -168,7 +168,8 @@ class ContextGCMiddleware(AgentMiddleware[CollectedState, Any, Any]):
             provider=provider_of_model(request.model, request.model_settings),
             window=input_window(request.model),
             silent_window=silent_window(request.model, request.model_settings),
-            recall=self._host.has_recall and bound,
+            recall=RECALL_TOOL in bound,
+            queries=QUERY_TOOL in bound,
         )
         return self._pauses.continued(call, request.state.get("messages", ()))
 

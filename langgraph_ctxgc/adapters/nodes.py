@@ -15,6 +15,7 @@ from langgraph_ctxgc.adapters.retries import RetryingCall
 from langgraph_ctxgc.adapters.shapes import messages_in
 from langgraph_ctxgc.adapters.stopping import final_message, worth_a_look
 from langgraph_ctxgc.adapters.tracing import trace_ahead
+from langgraph_ctxgc.core.objects import QUERY_TOOL, RECALL_TOOL
 from langgraph_ctxgc.core.state import STATE_KEY, State, load_state
 from langgraph_ctxgc.core.view import OUR_ID
 from langgraph_ctxgc.errors import SettingsError
@@ -122,6 +123,7 @@ def view_of(state: Any, spec: NodeSpec) -> list[BaseMessage]:
             "gc.view() ran without a collector node just before it, so its decisions are not kept and the prompt "
             "cache will break. Route every edge to this node through gc.collector_node(), or use gc.attach().",
         )
-    view = collector.prepare(replace(call, recall=spec.host.has_recall and spec.host.recall_is_bound)).messages
+    bound = spec.host.bound_tools
+    view = collector.prepare(replace(call, recall=RECALL_TOOL in bound, queries=QUERY_TOOL in bound)).messages
     spec.host.view_use.used(call, view)
     return view

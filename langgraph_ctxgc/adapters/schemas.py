@@ -1,5 +1,6 @@
 """The tokens that tool schemas take."""
 
+import json
 import threading
 from collections.abc import Iterable
 from typing import Any
@@ -8,12 +9,15 @@ from cachetools import LRUCache, cached
 from langchain_core.utils.function_calling import convert_to_openai_tool
 
 from langgraph_ctxgc.text.tokens import count_tokens
-from langgraph_ctxgc.text.values import as_json
+
+_FRAME_TOKENS = 100
+"""What a provider puts around the list."""
 
 
 def schema_tokens(tools: Iterable[Any]) -> int:
     """Of those that are in the prompt from the start."""
-    return sum(_tokens(tool) for tool in tools if not _is_deferred(tool))
+    tokens = sum(_tokens(tool) for tool in tools if not _is_deferred(tool))
+    return tokens and tokens + _FRAME_TOKENS
 
 
 def deferred_tokens(tools: Iterable[Any]) -> dict[str, int]:
@@ -37,7 +41,14 @@ def _tokens(tool: Any) -> int:
         return _counted(tool)[0]
     if isinstance(members := tool.get("tools"), list):  # One of OpenAI's namespaces.
         tool = {**tool, "tools": [member for member in members if not _is_deferred(member)]}
-    return count_tokens(as_json(tool))
+    return _size(tool)
+
+
+def _size(schema: dict[str, Any]) -> int:
+    """As it is sent, without spaces. Counting those would take a quarter more of a large list, and that much room."""
+    return count_tokens(
+        json.dumps(schema.get("function", schema), ensure_ascii=False, separators=(",", ":"), default=str)
+    )
 
 
 def _identity(tool: Any) -> tuple[object, ...]:
@@ -48,4 +59,4 @@ def _identity(tool: Any) -> tuple[object, ...]:
 @cached(LRUCache(2_048), key=_identity, lock=threading.Lock())
 def _counted(tool: Any) -> tuple[int, Any]:
     """The tokens of a tool's schema, and the tool: while the cache holds it, no other can get its id."""
-    return count_tokens(as_json(convert_to_openai_tool(tool))), tool
+    return _size(convert_to_openai_tool(tool)), tool

@@ -39,6 +39,16 @@ def conversation(host: Host, config: RunnableConfig) -> Iterator[Conversation]:
         yield Conversation(origin, heap, state, pending)
 
 
+def is_tool_run_of(thread_id: str, host: Host, config: RunnableConfig) -> bool:
+    """Whether the calling code runs in a graph of this thread whose messages can be read."""
+    if str(config.get("configurable", {}).get("thread_id")) != thread_id:
+        return False
+    try:
+        return bool(_calling_list(host, config)[1])
+    except InputError:
+        return False
+
+
 def _calling_list(host: Host, config: RunnableConfig) -> tuple[str, list[BaseMessage]]:
     """A state may keep a list of messages for each of several agents."""
     values = {key: read_channel(config, key) for key in [*host.message_keys, "__root__"]}

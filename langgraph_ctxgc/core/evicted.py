@@ -5,21 +5,19 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import islice, pairwise
 
-from langgraph_ctxgc.core.digest.timeline import timeline, worth_reading
+from langgraph_ctxgc.core.digest.log import Log
 from langgraph_ctxgc.core.failures import open_failures
 from langgraph_ctxgc.core.files import files_in_hand
 from langgraph_ctxgc.core.heap import Heap
-from langgraph_ctxgc.core.objects import HeapObject, owner_of
-from langgraph_ctxgc.core.sources import sources_of
+from langgraph_ctxgc.core.objects import HeapObject
 from langgraph_ctxgc.core.state import EvictedSummary, Sent, State
 from langgraph_ctxgc.core.turns import first_answer, is_short_answer, with_its_context
-from langgraph_ctxgc.core.unfinished import unfinished
 from langgraph_ctxgc.core.user_words import choose_words
 from langgraph_ctxgc.text.tokens import count_tokens
 from langgraph_ctxgc.text.unicode import encodable, sha256
 
 _MOST_FAILURES, _MOST_UNLISTED = 40, 5_000
-_SAID_BY_THE_AGENT = re.compile(r"@s\d+ you:")
+_LAST_TO_GO = re.compile(r"@s\d+ you:|.* among them «")
 _MOST_FILES = 60
 
 
@@ -81,11 +79,9 @@ def _first_reply(leaving: Sequence[HeapObject], heap: Heap) -> str:
 
 
 def still_needed(objects: Sequence[HeapObject], old: Sequence[HeapObject]) -> set[str]:
-    """Addresses that must not leave with `old`: work under way, and the question to an answer that stays."""
-    needed = {owner_of(x.address) for work in unfinished(objects) for x in (work.started, work.latest)}
+    """Addresses that must not leave with `old`: the question to an answer that stays."""
     leaving = set(old)
-    questions = (a for a, b in pairwise(objects) if a in leaving and b not in leaving and is_short_answer(a, b))
-    return needed | {item.address for item in questions}
+    return {a.address for a, b in pairwise(objects) if a in leaving and b not in leaving and is_short_answer(a, b)}
 
 
 def unlisted_failures(evicted: EvictedSummary, later: Sequence[HeapObject]) -> list[str]:
@@ -99,14 +95,13 @@ def unlisted_failures(evicted: EvictedSummary, later: Sequence[HeapObject]) -> l
 
 
 def _findings(earlier: Sequence[str], leaving: Sequence[HeapObject], tokens: int) -> tuple[str, ...]:
-    """What the agent told the user is the last to go, and otherwise the oldest goes first."""
-    read = worth_reading(leaving)
-    sources = [(item, source) for item in read for source in sources_of(item) if source.role != "user"]
-    room = max(tokens - count_tokens("\n".join(earlier)), tokens // 3)
-    entries = [*earlier, *map(encodable, timeline(read, sources, leaving, [], room))]
-    by_worth = sorted(range(len(entries)), key=lambda n: (not _SAID_BY_THE_AGENT.match(entries[n]), -n))
+    """What the agent said and lines that look like errors are the last to go, and otherwise the oldest goes first."""
+    log = Log(leaving, leaving)
+    log.add_error_lines(tokens // 4)
+    log.add_work(max(tokens - count_tokens("\n".join(earlier)), tokens // 2))
+    entries = [*earlier, *map(encodable, log.entries({}))]
     kept = set()
-    for number in by_worth:
+    for number in sorted(range(len(entries)), key=lambda n: (not _LAST_TO_GO.match(entries[n]), -n)):
         if (size := count_tokens(entries[number]) + 1) <= tokens:
             kept.add(number)
             tokens -= size

@@ -12,10 +12,9 @@ from itertools import takewhile
 from langgraph_ctxgc.core.objects import Exchange, HeapObject
 from langgraph_ctxgc.core.state import Failure
 from langgraph_ctxgc.core.turns import newest_first
+from langgraph_ctxgc.results.outcome import ODD, RULES_OUT, Diagnosis, found_nothing
+from langgraph_ctxgc.results.repeats import essence
 from langgraph_ctxgc.text.markers import inline, quote
-from langgraph_ctxgc.tool_results.answers import found_nothing
-from langgraph_ctxgc.tool_results.failures import Diagnosis
-from langgraph_ctxgc.tool_results.repeats import essence
 
 # Part of ordinary work: a red test, a mistyped path, a time-out.
 _ROUTINE = ("check", "slip", "transient")
@@ -74,6 +73,27 @@ def open_failures(
     per_tool = Counter(record.tool for record in empty)
     surveyed = {record.subject for record in empty if per_tool[record.tool] >= _SURVEY}
     return sorted((record for record in reversed(records.values()) if record.subject not in surveyed), key=rank)
+
+
+def open_error_lines(objects: Iterable[HeapObject]) -> list[Exchange]:
+    """The latest calls of their aim whose output holds what looks like an error. Ranked as failures are."""
+    latest = {x.action.subject: (item.index, x) for item in objects for x in item.exchanges if ran(x)}
+    went_well = {_family(x): index for index, x in sorted(latest.values(), key=lambda pair: pair[0]) if not x.trouble}
+    ranked = [
+        (
+            (
+                line.kind not in RULES_OUT,
+                line.kind in _ROUTINE,
+                went_well.get(_family(x), -1) > index,
+                line.kind == ODD,
+                -index,
+            ),
+            x,
+        )
+        for index, x in latest.values()
+        if (line := x.error_line)
+    ]
+    return [exchange for _, exchange in sorted(ranked, key=lambda pair: pair[0])]
 
 
 def earlier_failures(

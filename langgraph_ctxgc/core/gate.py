@@ -73,6 +73,7 @@ def record_sending(view: View, *, committed: bool) -> Sent:
         budget=inputs.budget,
         overhead=inputs.overhead,
         recall=inputs.recall,
+        queries=inputs.queries,
         extends=sent.newest is not None and not committed,
         observed=False,
         retained=view.tokens - fixed_tokens(view) if committed else sent.retained,

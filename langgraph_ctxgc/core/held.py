@@ -19,7 +19,7 @@ from langgraph_ctxgc.settings import Collection
 
 KEEP_SHARE = 0.6
 """Of the room that system text, tools and the task leave. More would make nearly every call a commit."""
-_STUB_TOKENS = 60
+_STUB_TOKENS, _LARGE = 60, 0.1
 _LATEST_ANSWERS = 5
 _SCREENSHOTS, _SCREENSHOT_STEPS, _SCREENSHOT_SHARE = 3, 12, 0.25
 
@@ -70,7 +70,7 @@ def arrives_whole(exchange: Exchange, item: HeapObject, inputs: ViewInputs) -> b
     if is_kept(exchange, inputs.policy.collection):
         return exchange.result.tokens <= room
     share = min(inputs.room * inputs.policy.layers.instructions, room)
-    if not inputs.room * inputs.policy.trim.above < exchange.result.tokens <= share:
+    if not inputs.room * min(inputs.policy.trim.above or 1, _LARGE) < exchange.result.tokens <= share:
         return False
     return _size(exchange, inputs, {}) + _frame(item, inputs) <= share and (
         is_a_persons_answer(exchange) or exchange in loaded_instructions(inputs.heap, [item])

@@ -44,11 +44,13 @@ class ViewInputs:
     summary: Summary | None = None
     deferred: Mapping[str, int] = field(default_factory=dict)
     """The tokens of each tool that enters the prompt only once a message loads it."""
+    queries: bool = False
+    """Whether the agent has `query_results`."""
 
     @cached_property
     def style(self) -> tuple[object, ...]:
         """All in it that can change how an object is rendered."""
-        return self.recall, self.provider.api, self.provider.reasoning, self.provider.media
+        return self.recall, self.queries, self.provider.api, self.provider.reasoning, self.provider.media
 
     @property
     def room(self) -> int:

@@ -9,12 +9,14 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from langchain_core.messages import ToolCall, ToolMessage
 
+from langgraph_ctxgc.providers.blocks import media_of
+from langgraph_ctxgc.results.actions import Action, classify
+from langgraph_ctxgc.results.outcome import ODD, Diagnosis, apparent_error, diagnose
+from langgraph_ctxgc.results.table import Table, table_of
 from langgraph_ctxgc.text.names import Paragraph, lines_in, names_in, paragraphs_in
 from langgraph_ctxgc.text.tokens import count_tokens
 from langgraph_ctxgc.text.unicode import encodable
 from langgraph_ctxgc.text.values import labelled_strings
-from langgraph_ctxgc.tool_results.actions import Action, classify
-from langgraph_ctxgc.tool_results.failures import Diagnosis, diagnose
 
 if TYPE_CHECKING:
     from langgraph_ctxgc.settings import Detector
@@ -22,7 +24,7 @@ if TYPE_CHECKING:
 Kind = Literal["user", "step", "system", "stray"]
 """`system` is a system message in mid-conversation; `stray` is a result that stands in no step."""
 
-RECALL_TOOL, PIN_TOOL = "recall", "pin"
+RECALL_TOOL, QUERY_TOOL, PIN_TOOL = "recall", "query_results", "pin"
 REFUSED = "ctxgc_refused"
 
 
@@ -44,6 +46,11 @@ class Text:
     @property
     def encodable(self) -> bool:
         return encodable(self.text) == self.text
+
+    @cached_property
+    def table(self) -> Table | None:
+        """Its records, if it has any."""
+        return table_of(self.text)
 
     @cached_property
     def names(self) -> tuple[str, ...]:
@@ -107,14 +114,34 @@ class Exchange:
     @cached_property
     def failure(self) -> Diagnosis | None:
         """Why the call failed, or None if it did not."""
-        if self.message is None or self.refused or self.tool == RECALL_TOOL:
+        if self.message is None or self.refused or self.tool in (RECALL_TOOL, QUERY_TOOL):
             return None
         if self.tool == PIN_TOOL and self.message.status != "error":
             return None
-        verdict = self.detector(self.call, self.message) if self.detector else None
+        verdict = self._verdict
         if verdict is False or isinstance(verdict, Diagnosis):
             return verdict or None
         return diagnose(self.action, self.result.text, flagged=bool(verdict) or self.message.status == "error")
+
+    @cached_property
+    def error_line(self) -> Diagnosis | None:
+        """What looks like an error in a result that gives no evidence of one."""
+        if not self.succeeded or self.tool in (RECALL_TOOL, QUERY_TOOL, PIN_TOOL) or self._verdict is False:
+            return None
+        return apparent_error(self.action, self.result.text)
+
+    @property
+    def trouble(self) -> Diagnosis | None:
+        """The failure, or else a line in the words or the form of an error."""
+        return self.failure or (self.error_line if self.error_line and self.error_line.kind != ODD else None)
+
+    @cached_property
+    def _verdict(self) -> Diagnosis | bool | None:
+        return self.detector(self.call, self.message) if self.detector and self.message else None
+
+    @property
+    def has_media(self) -> bool:
+        return bool(self.message and media_of(self.message))
 
     @property
     def refused(self) -> bool:

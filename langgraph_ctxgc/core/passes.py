@@ -4,8 +4,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from langgraph_ctxgc.core.held import arrives_whole
-from langgraph_ctxgc.core.inputs import ViewInputs
 from langgraph_ctxgc.core.objects import Exchange, HeapObject
 from langgraph_ctxgc.core.state import Edit
 from langgraph_ctxgc.core.view import View
@@ -18,9 +16,6 @@ _ACKNOWLEDGEMENT = 12
 _BRIEF_REMARK = 80
 _RESULT_TOKENS = 60
 _ARGUMENT_CHARACTERS = 400
-# The results of one step together; more would leave a commit nothing to free.
-_BATCH_SHARE = 0.5
-_SMALLEST = 150
 
 
 class Draft:
@@ -80,7 +75,7 @@ class Prune:
 
 def _supersedes(exchange: Exchange) -> Iterator[tuple[str, str]]:
     action = exchange.action
-    if not _shows_media(exchange):
+    if not exchange.has_media:
         yield action.key, exchange.result.text
     if exchange.succeeded and action.kind in ("read", "search"):
         yield "read", action.key
@@ -90,21 +85,14 @@ def _supersedes(exchange: Exchange) -> Iterator[tuple[str, str]]:
 
 def _reason(exchange: Exchange, later: dict[tuple[str, str], str]) -> str:
     action = exchange.action
-    if not _shows_media(exchange) and (same := later.get((action.key, exchange.result.text))):
+    if not exchange.has_media and (same := later.get((action.key, exchange.result.text))):
         return f"same as {same}"
     if newer := later.get(("read", action.key)) or (_is_list(exchange) and later.get(("list", exchange.tool))):
         return f"superseded by {newer}"
     trivial = len(exchange.result.text.strip()) <= _ACKNOWLEDGEMENT and len(exchange.arguments.text) <= _ACKNOWLEDGEMENT
     return (
-        "empty acknowledgement"
-        if trivial and exchange.succeeded and not (action.changed or _shows_media(exchange))
-        else ""
+        "empty acknowledgement" if trivial and exchange.succeeded and not (action.changed or exchange.has_media) else ""
     )
-
-
-def _shows_media(exchange: Exchange) -> bool:
-    """Two screenshots differ, whatever their captions say."""
-    return bool(exchange.message and media_of(exchange.message))
 
 
 def _is_list(exchange: Exchange) -> bool:
@@ -147,18 +135,7 @@ class Fold:
     def propose(self, draft: Draft) -> Iterator[Edit]:
         """See `Pass`."""
         for item in draft.older_than(draft.recent_tokens + draft.masked_tokens):
-            yield Edit("fold", item.address, f"{draft.standing(item).generation} generation")
-
-
-def trim_arrivals(inputs: ViewInputs, arrivals: Iterable[HeapObject]) -> Iterator[Edit]:
-    trim = inputs.policy.trim
-    largest = max(int(inputs.room * trim.above), _SMALLEST)
-    for item in arrivals:
-        results = [x for x in item.exchanges if x.tool not in trim.exempt and not arrives_whole(x, item, inputs)]
-        batch = int(inputs.room * max(_BATCH_SHARE, trim.above))
-        cap = max(min(largest, fair_cap([min(x.result.tokens, largest) for x in results], batch)), _SMALLEST)
-        reason = "large result" if cap == largest else "large batch of results"
-        yield from (Edit("trim", x.address, reason, cap) for x in results if x.result.tokens > cap)
+            yield Edit("fold", item.address, "older than the recent and masked steps")
 
 
 def fair_cap(sizes: Sequence[int], total: int) -> int:

@@ -135,7 +135,8 @@ class Planner:
         through = self.heap.get(summary.through) if summary else None
         if summary is None or (through and not summary.own and (boundary is None or through.index > boundary.index)):
             summary = commit.summary if commit else None
-        return summary and replace(summary, alone=self._compacting)
+        through = self.heap.get(summary.through) if summary else None
+        return summary and replace(summary, alone=self._compacting, chain=through.chain if through else None)
 
     def _in_use(self, fresh_results: int) -> set[str]:
         """Addresses that no edit may name. A trailing star covers all parts of an object."""
@@ -221,8 +222,11 @@ def fixed_tokens(view: View) -> int:
 
 
 def free_room(view: View) -> int:
-    """The base of the layers' shares: the budget, less when the fixed part is so large that commits would thrash."""
-    return max(0, min(view.inputs.room, (view.inputs.limit - fixed_tokens(view)) * 3 // 2))
+    """The base of the layers' shares: the budget, less where the fixed part and the newest step leave little of it."""
+    newest = view.heap.objects[-1]
+    spare = view.inputs.limit - fixed_tokens(view)
+    unread = min(view.rendering(newest).tokens, spare * 7 // 8) if newest.kind == "step" else 0
+    return max(0, min(view.inputs.room, (spare - unread) * 3 // 2))
 
 
 def _fold_boundary(objects: Sequence[HeapObject], shown: Sequence[HeapObject], held: set[str]) -> HeapObject | None:

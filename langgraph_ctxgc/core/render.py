@@ -10,6 +10,7 @@ from langgraph_ctxgc.core import stubs
 from langgraph_ctxgc.core.inputs import ViewInputs
 from langgraph_ctxgc.core.media import describe_media
 from langgraph_ctxgc.core.objects import Exchange, HeapObject
+from langgraph_ctxgc.core.shortened import shortened
 from langgraph_ctxgc.core.state import Edit
 from langgraph_ctxgc.providers.blocks import hidden_text_of, media_tokens, text_of, with_text
 from langgraph_ctxgc.providers.calls import with_calls
@@ -142,6 +143,8 @@ def _result(inputs: ViewInputs, exchange: Exchange, result: ToolMessage, edit: E
     if edit.kind != "trim":
         return with_text(result, stubs.masked_result(exchange, edit, recall=inputs.recall), keep_media=False)
     keep_media = media_tokens(result, inputs.provider.media) <= edit.tokens
-    text, record = stubs.trimmed_result(exchange, edit, inputs.policy.trim, recall=inputs.recall, keep_media=keep_media)
+    text, record = shortened(exchange, edit.tokens, inputs)
+    if not keep_media and (media := describe_media(result)):
+        text += f"\n<ctxgc-trimmed without {media}; {pointer(exchange.address, recall=inputs.recall)}>"
     trimmed = with_text(result, text, keep_media=keep_media)
     return trimmed.model_copy(update={"response_metadata": {**result.response_metadata, "ctxgc": record}})

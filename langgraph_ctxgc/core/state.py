@@ -103,6 +103,8 @@ class Summary:
     """A full compaction: it stands in place of the digest's files and excerpts too."""
     own: bool = False
     """The agent's own note, and not a helper model's summary."""
+    chain: int | None = None
+    """That of the object `through` at the latest commit, if it was in the history."""
 
 
 @dataclass(frozen=True)
@@ -137,6 +139,7 @@ class Sent:
     budget: int = 0
     overhead: int = 0
     recall: bool = True
+    queries: bool = False
     doubts: tuple[str, ...] = ()
     """Why the collector could not vouch for it."""
     extends: bool = False

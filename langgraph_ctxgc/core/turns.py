@@ -10,23 +10,11 @@ from langgraph_ctxgc.core.objects import Exchange, HeapObject
 from langgraph_ctxgc.text.markers import inline, quote
 from langgraph_ctxgc.text.unicode import byte_size, encodable
 
-_BARE_ANSWER, _SHORT_ANSWER, _QUALIFIED_ANSWER = 24, 80, 240
+_BARE_ANSWER, _QUALIFIED_ANSWER = 20, 160
 _QUESTION_END, _QUESTION_WITHIN, _SHORTEST_PROPOSAL = 240, 2_000, 30
 _WITH_ITS_QUESTION = 460
-"""Characters. A longer message is kept sentence by sentence, which could part the two."""
 _MOST_OPTIONS = 8
 _OPTION = re.compile(r"(?i)[*#\s]*(?:[-*•] |\(?(?:\d|[a-h])[.)、:]|option \w)")
-_PICKS = re.compile(
-    r"(?i)\W*(?:yes|yeah|yep|no(?=[,.!]|$)|nope|ok|okay|sure|agreed|approved|go ahead|go with|do it|sounds good|both"
-    r"|neither|option \w|(?:the |let's do the )(?:first|second|third|last|former|latter)|ja|nein|oui|non(?=[,.!])"
-    r"|sí|sim|да|нет)\b|好的|是的|可以|第[一二三]|はい|いいえ"
-)
-_GO_ON = re.compile(
-    r"(?i)\W*(?:please )?(?:(?:go|carry) on|continue|proceed|keep going|try again|next|weiter|continuez?|contin[uú]a"
-    r"|продолжай|继续|続けて|계속|\w{1,2})(?:,? please)?\W*"
-)
-_THANKS = re.compile(r"(?i)(?:\W*(?:great|many|thanks|thank you|thx|danke|merci|gracias|спасибо|谢谢|ありがとう))+\W*")
-_STANDS_FOR_MESSAGES = 3
 
 
 def newest_first(objects: Sequence[HeapObject]) -> Iterator[Exchange]:
@@ -49,20 +37,11 @@ def _ends_a_turn(item: HeapObject) -> bool:
     return item.kind == "user" or is_reply(item)
 
 
-def answered_reply(objects: Sequence[HeapObject]) -> HeapObject | None:
-    """The latest reply that the user answered in a few words, as one approves a plan, if that is recent."""
-    said = 0
-    for before, item in zip(objects[-2::-1], objects[::-1], strict=False):
-        if is_short_answer(before, item):
-            return before
-        if (said := said + (item.kind == "user")) == _STANDS_FOR_MESSAGES:
-            break
-    return None
-
-
 def with_its_context(item: HeapObject, heap: Heap) -> str:
-    """A user's message as it is kept: with what was attached to it, and a short answer with its question."""
-    parts = [item.text.strip(), describe_media(heap.history[item.start])]
+    """A user's message as it is kept: with its speaker and attachments, and a short answer with its question."""
+    message = heap.history[item.start]
+    speaker = "system" if item.kind == "system" else message.name
+    parts = [f"({inline(speaker, 60)})" if speaker else "", item.text.strip(), describe_media(message)]
     if item.index and is_short_answer(before := heap.objects[item.index - 1], item):
         parts.append(f"[in answer to your {quoted_question(before, item)}]")
     return encodable(" ".join(filter(None, parts)))
@@ -71,19 +50,16 @@ def with_its_context(item: HeapObject, heap: Heap) -> str:
 def is_short_answer(before: HeapObject, item: HeapObject) -> bool:
     """Whether the message means nothing without the reply before it."""
     said = item.text.strip()
-    if item.kind != "user" or not is_reply(before) or not 0 < len(said) <= _QUALIFIED_ANSWER or _THANKS.fullmatch(said):
+    if item.kind != "user" or not is_reply(before) or not 0 < len(said) <= _QUALIFIED_ANSWER or asks(said):
         return False
-    picks = bool(_PICKS.match(said))
     if any(map(asks, before.text[-_QUESTION_WITHIN:].splitlines())) or _has_question(before.text[-_QUESTION_END:]):
-        return picks or (len(said) <= _SHORT_ANSWER and not asks(said))
-    is_bare = len(said.split()) <= 3 and byte_size(said) <= _BARE_ANSWER and not asks(said)
-    return (picks or is_bare) and byte_size(before.text) >= _SHORTEST_PROPOSAL
+        return True
+    return only_responds(said) and byte_size(before.text) >= _SHORTEST_PROPOSAL
 
 
 def only_responds(text: str) -> bool:
-    """Whether a user's message asks for nothing of its own, like "yes, please", "2" or "go on"."""
-    said = text.strip()
-    return len(said) <= _BARE_ANSWER and bool(_PICKS.match(said) or _GO_ON.fullmatch(said) or _THANKS.fullmatch(said))
+    """Whether a user's message is too short to ask for anything of its own, like "yes, please", "2" or "go on"."""
+    return byte_size(text.strip()) <= _BARE_ANSWER
 
 
 def quoted_question(reply: HeapObject, answer: HeapObject) -> str:

@@ -120,7 +120,7 @@ class View:
         at = self.heap.get(commit.at) or self.heap.objects[-1]
         edits = [e for e in self.state.edits if (item := self.heap.get(e.address)) and item.index <= at.index]
         recipe = (commit.room, commit.folded_through, commit.kept, commit.standing, commit.summary)
-        basis = (at.chain, recipe, edits, self.state.evicted, self.inputs.recall)
+        basis = (at.chain, recipe, edits, self.state.evicted, self.inputs.recall, self.inputs.queries)
         known = _last_digests.setdefault(self.heap, deque(maxlen=_KEPT_DIGESTS))
         digest = next((digest for its_basis, digest in reversed(known) if its_basis == basis), None)
         if (adopted := _adopted.pop(self.heap, None)) and adopted[0] == commit:

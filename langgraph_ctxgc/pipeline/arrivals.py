@@ -4,10 +4,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from langgraph_ctxgc.core.evicted import summarise_evicted, trimmed_away
+from langgraph_ctxgc.core.heap import Heap
 from langgraph_ctxgc.core.inputs import ViewInputs
 from langgraph_ctxgc.core.objects import HeapObject
 from langgraph_ctxgc.core.open_turn import allowed
-from langgraph_ctxgc.core.passes import trim_arrivals
+from langgraph_ctxgc.core.plan import fixed_tokens
+from langgraph_ctxgc.core.sizing import size_results
 from langgraph_ctxgc.core.state import State
 from langgraph_ctxgc.core.view import View
 from langgraph_ctxgc.pipeline import events
@@ -27,8 +29,17 @@ def take_in_arrivals(agenda: Agenda, inputs: ViewInputs) -> Decision:
     if rewritten:
         state = _following_rewrite(without(deleted, state, inputs) if deleted else state, inputs)
         agenda = replace(agenda, context=replace(context, state=state))
+    if _note_is_void(state, heap, rewritten=rewritten):
+        assert state.commit
+        state = replace(state, commit=replace(state.commit, summary=None))
+        agenda = replace(agenda, context=replace(context, state=state))
     edited = {edit.address for edit in state.edits}
-    trims = [edit for edit in allowed(heap, trim_arrivals(inputs, context.arrivals)) if edit.address not in edited]
+    steps = [item for item in context.arrivals if item.exchanges]
+    # A task that fills the budget is cut at the commit, so it does not crowd out the results.
+    spare = max(inputs.limit - fixed_tokens(View(inputs, state)), (inputs.limit - inputs.overhead) // 2) if steps else 0
+    free = inputs.limit - (state.sent.tokens or inputs.overhead)
+    sized = (edit for item in steps for edit in size_results(inputs, item, spare, free))
+    trims = [edit for edit in allowed(heap, sized) if edit.address not in edited]
     failed = {x.address: int(context.now) for item in context.just_happened for x in item.exchanges if x.failure}
     if trims or failed:
         state = replace(state, edits=(*state.edits, *trims), failed_at={**failed, **state.failed_at})
@@ -55,6 +66,15 @@ def without(leaving: Sequence[HeapObject], state: State, inputs: ViewInputs) -> 
     layers = inputs.policy.layers
     rooms = int(inputs.room * layers.user_words), int(inputs.room * layers.digest * _FINDINGS)
     return replace(state, evicted=summarise_evicted(state, leaving, inputs.heap, *rooms))
+
+
+def _note_is_void(state: State, heap: Heap, *, rewritten: bool) -> bool:
+    """Whether a message that the note was written from has been changed or removed. The note may quote it."""
+    summary = state.commit.summary if state.commit else None
+    if summary is None or summary.chain is None:
+        return summary is not None and rewritten
+    through = heap.get(summary.through)
+    return through is None or through.chain != summary.chain
 
 
 def _following_rewrite(state: State, inputs: ViewInputs) -> State:

@@ -92,6 +92,7 @@ class ModelCall:
     silent_window: int | None = None
     """The size beyond which the server drops messages without an error."""
     recall: bool = True
+    queries: bool = False
     sees_all: bool = True
     """False where the model node may add system text or tools of its own."""
     ceiling: int | None = None

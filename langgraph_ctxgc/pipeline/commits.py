@@ -11,7 +11,6 @@ from langgraph_ctxgc.core.held import is_kept
 from langgraph_ctxgc.core.notes import FOLD_COMING
 from langgraph_ctxgc.core.objects import HeapObject
 from langgraph_ctxgc.core.plan import DEFAULT_PASSES, Plan, Planner
-from langgraph_ctxgc.core.sources import sources_of
 from langgraph_ctxgc.core.view import View
 from langgraph_ctxgc.errors import ContextGCWarning
 from langgraph_ctxgc.pipeline.arrivals import without
@@ -19,9 +18,6 @@ from langgraph_ctxgc.pipeline.decision import Decision
 from langgraph_ctxgc.pipeline.events import move_event, plan_events
 from langgraph_ctxgc.pipeline.signatures import strip_void_reasoning
 from langgraph_ctxgc.storage.audit import Event
-
-# A commit reads all that has arrived since the last one. In a view this large, the calls before it share that work.
-_READ_AHEAD_ABOVE = 32_000
 
 
 def commit_if_due(decision: Decision) -> Decision:
@@ -32,12 +28,7 @@ def commit_if_due(decision: Decision) -> Decision:
         reason = None if unannounced or context.call.stage == "retrieve" else reason
     elif reason is None and gate.planning_started(view) and view.state.sent.tokens < gate.threshold(view.inputs):
         decision = decision.logging([Event(context.now, "deferral", "the cache is warm", (), (), view.tokens)])
-    if reason:
-        return commit(decision, reason)
-    if view.tokens > _READ_AHEAD_ABOVE:
-        for item in context.arrivals:
-            _ = [source.terms for source in sources_of(item)]
-    return decision
+    return commit(decision, reason) if reason else decision
 
 
 def commit(decision: Decision, reason: gate.Reason) -> Decision:

@@ -11,7 +11,7 @@ from langgraph_ctxgc.errors import SettingsError
 from langgraph_ctxgc.pipeline.call import CallOrigin
 
 # Schemas lead the prompt, so a new order would break every thread's cache.
-_ORDER = ("recall", "pin", "remember", "milestone", "tried", "allow_repeat", "compact")
+_ORDER = ("recall", "query_results", "pin", "remember", "milestone", "tried", "allow_repeat", "compact")
 STRING = {"type": "string"}
 
 ToolAnswer = str | list[dict[str, Any]]

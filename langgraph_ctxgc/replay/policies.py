@@ -10,6 +10,7 @@ from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 from langgraph_ctxgc.adapters.schemas import schema_tokens
 from langgraph_ctxgc.collector import Collector
 from langgraph_ctxgc.context_gc import ContextGC
+from langgraph_ctxgc.core.objects import QUERY_TOOL, RECALL_TOOL
 from langgraph_ctxgc.core.state import dump_state
 from langgraph_ctxgc.errors import Alerts
 from langgraph_ctxgc.pipeline.call import Errand, ModelCall
@@ -123,9 +124,14 @@ class CollectorPolicy:
         options = replace(theirs.options, budget=budget, clock=lambda: self._now, provider=provider, cache=None)
         self._collector = Collector(options, theirs.features, Alerts())
         self._own_tools = tool_tokens(gc)
-        self._call = ModelCall((), tool_tokens=self._own_tools + schema_tokens, recall=gc._host.has_recall)
+        self._call = ModelCall(
+            (),
+            tool_tokens=self._own_tools + schema_tokens,
+            recall=RECALL_TOOL in gc._host.tools,
+            queries=QUERY_TOOL in gc._host.tools,
+            runs_errands=options.policy.handoff is not None,
+        )
         self._now, self._cache = 0.0, provider.cache
-        self._call = replace(self._call, runs_errands=options.policy.handoff is not None)
 
     def prompt(self, new: Sequence[BaseMessage], time: float) -> Prompt:
         self._now, call = time, replace(self._call, history=[*self._call.history, *new])

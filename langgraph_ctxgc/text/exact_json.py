@@ -4,6 +4,7 @@ import json
 from typing import Any
 
 _LARGEST = 20_000_000
+_QUOTE = json.JSONEncoder(ensure_ascii=False).encode
 
 
 class Number(str):
@@ -25,7 +26,7 @@ def parse_exact(text: str) -> list[Any] | dict[str, Any] | None:
 
 def dump_exact(value: Any) -> str:
     if isinstance(value, dict):
-        return "{" + ", ".join(f"{dump_exact(key)}: {dump_exact(item)}" for key, item in value.items()) + "}"
+        return "{" + ",".join(f"{_QUOTE(key)}:{dump_exact(item)}" for key, item in value.items()) + "}"
     if isinstance(value, list):
-        return "[" + ", ".join(map(dump_exact, value)) + "]"
-    return value if isinstance(value, Number) else json.dumps(value, ensure_ascii=False)
+        return "[" + ",".join(map(dump_exact, value)) + "]"
+    return value if isinstance(value, Number) else _QUOTE(value)

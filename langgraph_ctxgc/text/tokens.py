@@ -19,8 +19,8 @@ CACHE_FILE = hashlib.sha1(_ENCODING_URL.encode(), usedforsecurity=False).hexdige
 _DOWNLOAD_SECONDS = 3.0
 # tiktoken panics on a very long run of one kind of character.
 _PIECE = 8_192
-# No window holds this many characters, so the exact figure decides nothing.
-_EXACT_UP_TO = 8_000_000
+# Beyond this many characters, a sample is near enough and much quicker.
+_EXACT_UP_TO = 2_000_000
 _SHORT = 400
 # Tokens for each byte, set above what code, prose, hex and base64 really cost.
 _WEIGHTS = (

@@ -26,6 +26,8 @@ class Scripted(BaseChatModel):
     script: Any = ()
     requests: Any = None
     played: int = 0
+    note: str | None = "The work goes on."
+    """Its answer to a request for a note, which is no step of the script. With None, the script answers."""
 
     def model_post_init(self, _):
         self.requests = []
@@ -38,6 +40,8 @@ class Scripted(BaseChatModel):
         return self
 
     def _generate(self, messages, *_, **__):
+        if self.note is not None and "<ctxgc-handoff" in messages[-1].text:
+            return ChatResult(generations=[ChatGeneration(message=AIMessage(self.note))])
         self.requests.append([message.model_copy(deep=True) for message in messages])
         item = self.script[self.played] if self.played < len(self.script) else "Done."
         item = item(messages) if callable(item) else item

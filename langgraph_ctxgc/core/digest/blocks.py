@@ -1,18 +1,18 @@
 """The digest: what stands in for everything that was folded. A pure function of the history and a commit."""
 
-import math
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from langgraph_ctxgc.core.digest.timeline import timeline, worth_reading
+from langgraph_ctxgc.core.digest.excerpts import Excerpts
+from langgraph_ctxgc.core.digest.log import Log
 from langgraph_ctxgc.core.digest.working_set import (
     FAILURES_FLOOR,
     failures_section,
     files_section,
     goal_line,
     plan_section,
-    unfinished_section,
+    tables_section,
 )
 from langgraph_ctxgc.core.evicted import unlisted_failures
 from langgraph_ctxgc.core.failures import open_failures
@@ -20,18 +20,16 @@ from langgraph_ctxgc.core.files import files_in_hand
 from langgraph_ctxgc.core.heap import Heap
 from langgraph_ctxgc.core.inputs import ViewInputs
 from langgraph_ctxgc.core.objects import HeapObject, Text
-from langgraph_ctxgc.core.sources import sources_of
 from langgraph_ctxgc.core.state import Commit, State, Summary
 from langgraph_ctxgc.core.turns import first_answer, with_its_context
 from langgraph_ctxgc.core.user_words import choose_words
-from langgraph_ctxgc.text.markers import block, data, defuse, section
+from langgraph_ctxgc.core.worth import within_horizon
+from langgraph_ctxgc.text.markers import block, data, defuse, plural, section
 from langgraph_ctxgc.text.tokens import count_tokens, fitting
 
-# Of the digest's share. The timeline gets whatever the others leave.
-_FILES, _PLAN = 0.07, 0.06
-_MOST_MESSAGES = 2_000
-_ENOUGH_BESIDE_A_NOTE = 6_000
-"""Tokens of excerpts. Beyond this they grow more slowly than the budget, which pays for the notes."""
+# The most that each may take of the digest's share, or of what the parts before it leave.
+_FILES, _PLAN, _TABLES, _LOG, _IN_USE, _CODE = 0.08, 0.1, 0.25, 0.15, 0.25, 0.42
+_LEAST_LOG, _MOST_MESSAGES = 1_500, 2_000
 
 
 @dataclass(frozen=True)
@@ -65,12 +63,15 @@ def _rules(inputs: ViewInputs, state: State, commit: Commit, unseen: Sequence[He
     said = [(item.address, with_its_context(item, inputs.heap)) for item in unseen if item.kind in ("user", "system")]
     room = int(commit.room * inputs.policy.layers.user_words)
     words = choose_words([*state.evicted.words, *said[-_MOST_MESSAGES:]], room)
+    kept = dict(words)
+    gone = {text for _, text in said if text} - {text for address, text in said if address in kept}
     parts = [
         _answered(inputs.heap, state, commit),
         "\n".join(note.text for note in commit.standing if note.layer == "L0"),
         section(
             "What the user said earlier (verbatim, oldest first; a later word replaces an earlier one)",
-            [f"[{address}] {defuse(text)}" for address, text in words],
+            [f"[… {plural(len(gone), 'message')} not shown …]"] * bool(gone)
+            + [f"[{address}] {defuse(text)}" for address, text in words],
         ),
     ]
     return block("rules", "\n".join(filter(None, parts))) if any(parts) else ""
@@ -98,36 +99,42 @@ def _memory(
     failures = open_failures(objects, state.failed_at, evicted.failures)
     failures_room = max(int(commit.room * layers.failures), min(FAILURES_FLOOR, commit.room // 12))
     hidden = {item.address for item in folded}
-    shortened = {e.address for e in state.edits if e.kind == "mask"}
+    masked = {e.address for e in state.edits if e.kind == "mask"}
+    near = within_horizon(objects)
+    unseen = {x: item for item in near for x in item.exchanges if item.address in hidden or x.address in masked}
     records = [
         _opening(goal_line(objects, evicted), recall=inputs.recall),
         *(note.text for note in commit.standing if note.layer != "L0"),
         failures_section(failures, unlisted_failures(evicted, objects), failures_room, recall=inputs.recall),
-        unfinished_section(objects, hidden | shortened, failures_room),
     ]
     summary = commit.summary
-    if summary and count_tokens(summary.text) > (room if summary.own else room / 2):
+    if summary and count_tokens(summary.text) > (commit.room if summary.own else room / 2):
         summary = None
     alone = summary is not None and summary.alone
-    history = [
+    working_set = [
         "" if alone else files_section(files_in_hand(objects, evicted.changes), int(room * _FILES)),
         plan_section(objects, hidden, int(room * _PLAN)),
+        tables_section(list(unseen), int(room * _TABLES)) if inputs.queries else "",
         _summary_section(summary) if summary else "",
     ]
-    text = "\n".join(filter(None, [*records, *history]))
-    if alone:
-        return block("memory", text)
-    left = room - count_tokens("\n".join(history))
-    if summary and summary.own and left > _ENOUGH_BESIDE_A_NOTE:
-        left = math.isqrt(left * _ENOUGH_BESIDE_A_NOTE)
-    read = worth_reading(objects)
-    sources = [(o, s) for o in read for s in sources_of(o) if o.address in hidden or s.address in shortened]
+    text = "\n".join(filter(None, [*records, *working_set]))
+    left = 0 if alone else max(room - count_tokens("\n".join(working_set)), int(room * _LOG))
     earlier = fitting(evicted.findings, left // 2)
     left -= count_tokens("\n".join(earlier))
-    seen = [*in_sight, Text("\n".join([text, *earlier]))]
-    entries = timeline(read, sources, folded, seen, left, Text(summary.text) if summary else None)
-    account = "\n".join(filter(None, [f"@ {evicted.steps} earlier steps" if evicted.steps else "", *earlier, *entries]))
-    title = "What happened, in excerpts (oldest first; files may have changed since)"
+
+    log = Log(objects, folded)
+    log.add_error_lines(failures_room)
+    has_note = bool(summary and summary.own)
+    log.add_work(min(left, max(int(room * _LOG * (1 if has_note else 3)), _LEAST_LOG)))
+    excerpts = Excerpts(near, unseen, [*in_sight, Text("\n".join([text, *log.chosen.values()]))])
+    left -= log.tokens
+    excerpts.add_in_use(int(left * _IN_USE))
+    excerpts.add_code(min(left - excerpts.tokens, int(room * _CODE)))
+    if not has_note:
+        excerpts.add_findings(left - excerpts.tokens)
+    moved = f"@ {evicted.steps} earlier steps" if evicted.steps else ""
+    account = "\n".join(filter(None, [moved, *earlier, *log.entries(excerpts.entries())]))
+    title = "Log of work (oldest first; … marks a gap; files may have changed since)"
     return block("memory", "\n".join(filter(None, [text, section(title, [data(account)] if account else [])])))
 
 

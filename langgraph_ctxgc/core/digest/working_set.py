@@ -1,19 +1,20 @@
-"""L1: the goal, open failures, unfinished work, the files in hand and the agent's own plan."""
+"""L1: the goal, open failures, the tables, the files in hand and the agent's own plan."""
 
+from collections import Counter
 from collections.abc import Sequence, Sized
 
-from langgraph_ctxgc.core.digest.steps import call_label
 from langgraph_ctxgc.core.failures import describe, is_routine
 from langgraph_ctxgc.core.files import FileRecord
-from langgraph_ctxgc.core.objects import HeapObject, owner_of
+from langgraph_ctxgc.core.objects import QUERY_TOOL, RECALL_TOOL, Exchange, HeapObject
 from langgraph_ctxgc.core.state import EvictedSummary, Failure
 from langgraph_ctxgc.core.turns import first_answer, is_short_answer, only_responds, quoted_question
-from langgraph_ctxgc.core.unfinished import unfinished
+from langgraph_ctxgc.results.columns import as_typed, table_name
+from langgraph_ctxgc.results.table import listed
 from langgraph_ctxgc.text.markers import inline, plural, quote, section
 from langgraph_ctxgc.text.tokens import count_tokens, fitting
 from langgraph_ctxgc.text.values import strings_in
 
-_LISTED_CHANGES = 3
+_LISTED_CHANGES, _FEW_ROWS = 3, 3
 FAILURES_FLOOR = 240
 """Tokens for a few records, which a share of a small budget would not hold."""
 
@@ -22,7 +23,7 @@ def goal_line(objects: Sequence[HeapObject], evicted: EvictedSummary) -> str:
     """The latest message is often a remark or a bare "yes", so it is not presented as the goal by itself."""
     said = [item for item in objects if item.kind == "user"]
     if len(said) < 2:
-        return f"Goal: the user's request {_named(said[0])}" if said else ""
+        return f"Goal: the user's request above ({said[0].address})." if said else ""
     latest, before = said[-1], objects[said[-1].index - 1]
     request = next((item for item in reversed(said[1:]) if not only_responds(item.text)), None)
     if not (evicted.first_reply or first_answer(objects, said[0])) or not (request or evicted.words):
@@ -40,17 +41,20 @@ def _named(message: HeapObject) -> str:
     return f"{message.address}, {quote(message.text, 100)}"
 
 
-def unfinished_section(objects: Sequence[HeapObject], hidden: set[str], tokens: int) -> str:
-    """`hidden` holds the addresses of folded steps and of masked results."""
-    lines = []
-    for id, started, latest, receipt, news in unfinished(objects):
-        if started.address in hidden or owner_of(started.address) in hidden:
-            line = f"- {started.address} {call_label(started, 120)} → {quote(receipt, 240)}"
-            line += "" if id in line else f", id {quote(id)}"
-            lines.append(line + (f"; at {latest.address} {quote(news, 160)}" if latest is not started else ""))
-    shown = fitting(lines, tokens)
-    more = [f"- and {len(lines) - len(shown)} more"] if len(shown) < len(lines) else []
-    return section("Started, and not seen to finish", [*shown, *more])
+def tables_section(calls: Sequence[Exchange], tokens: int) -> str:
+    """What a query can find of these calls' results. The most recently used table comes first."""
+    columns: dict[str, dict[str, None]] = {}
+    rows: Counter[str] = Counter()
+    for exchange in reversed(calls):
+        if exchange.succeeded and exchange.tool not in (RECALL_TOOL, QUERY_TOOL) and (table := exchange.result.table):
+            columns.setdefault(exchange.tool, {}).update(dict.fromkeys(table.columns))
+            rows[exchange.tool] += table.rows
+    lines = (
+        f"- {inline(as_typed(table_name(tool)))}, {plural(rows[tool], 'row')}: {quote(listed(list(names)), 3_000)}"
+        for tool, names in columns.items()
+        if rows[tool] > _FEW_ROWS
+    )
+    return section(f"Folded records, for {QUERY_TOOL}", fitting(lines, tokens))
 
 
 def failures_section(records: Sequence[Failure], unlisted: Sized, tokens: int, *, recall: bool) -> str:

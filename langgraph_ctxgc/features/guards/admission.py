@@ -23,8 +23,8 @@ from langgraph_ctxgc.features.guards.side_effects import find_duplicate, find_fo
 from langgraph_ctxgc.features.guards.state import StoredState
 from langgraph_ctxgc.pipeline.tool_guard import Admission, Objection, PendingCall
 from langgraph_ctxgc.providers.blocks import text_of
+from langgraph_ctxgc.results.actions import fingerprint
 from langgraph_ctxgc.storage.audit import Scope
-from langgraph_ctxgc.tool_results.actions import fingerprint
 
 _WAIT_SECONDS, _POLL_SECONDS = 2.0, 0.05
 _STUB = re.compile(re.escape(MASKED_ARGUMENT) + r"\d+ characters")

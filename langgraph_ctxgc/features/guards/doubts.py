@@ -9,11 +9,11 @@ from langgraph_ctxgc.core.turns import turn_start
 from langgraph_ctxgc.features.guards.marks import as_run, refused_by, was_approved
 from langgraph_ctxgc.features.guards.operations import Operation
 from langgraph_ctxgc.features.guards.settings import Effect
+from langgraph_ctxgc.results.outcome import Diagnosis
+from langgraph_ctxgc.results.repeats import any_of
 from langgraph_ctxgc.text.markers import inline, quote
-from langgraph_ctxgc.tool_results.failures import Diagnosis
-from langgraph_ctxgc.tool_results.wording import AnyOf
 
-_NO_ANSWER = AnyOf(
+_NO_ANSWER = any_of(
     r"time[d ]{0,2}out|deadline|connection ?(?:was )?(?:reset|closed|lost|abort|error|broken|dropped)|\b50[24]\b"
     r"|econnreset|econnaborted|epipe|broken ?pipe|hang up|hung up|disconnected|closed connection|unexpected eof"
     r"|(?:not|n't) (?:respond|answer)|no (?:response|answer|reply)|incomplete ?read"

@@ -28,10 +28,10 @@ from langgraph_ctxgc.pipeline.context import CallContext
 from langgraph_ctxgc.pipeline.feature import Demands, Feature
 from langgraph_ctxgc.pipeline.tool_guard import Admission, Objection, PendingCall, ToolGuard
 from langgraph_ctxgc.pipeline.tools import STRING, ToolRun, ToolSpec
+from langgraph_ctxgc.results.actions import classify
 from langgraph_ctxgc.settings import require_count, require_type
 from langgraph_ctxgc.storage.audit import Event
 from langgraph_ctxgc.storage.store import Store
-from langgraph_ctxgc.tool_results.actions import classify
 
 _MOST_NOTICES = 3
 
@@ -118,7 +118,11 @@ class Guarding(Feature, ToolGuard):
         allowing = "Let a call that was refused as a duplicate run once more."
         return [
             ToolSpec(
-                MILESTONE_TOOL, "Record progress when a subtask ends. One item per line.", parts, _check_milestone
+                MILESTONE_TOOL,
+                "Record progress when a subtask ends. One item per line.",
+                parts,
+                _check_milestone,
+                offered="when named",
             ),
             ToolSpec(TRIED_TOOL, listing, {"query": STRING}, self._tried, ["query"], offered),
             ToolSpec(REPEAT_TOOL, allowing, {"reason": STRING}, lambda run, reason="": ALLOWED, ["reason"], offered),

@@ -9,8 +9,7 @@ from weakref import WeakKeyDictionary
 from langgraph_ctxgc.core.objects import Exchange
 from langgraph_ctxgc.features.guards.loops import media_in
 from langgraph_ctxgc.pipeline.tool_guard import Objection
-from langgraph_ctxgc.tool_results.answers import without_echo
-from langgraph_ctxgc.tool_results.repeats import essence, pauses
+from langgraph_ctxgc.results.repeats import essence, pauses, without_echo
 
 MaxSteps = int | Literal["auto"] | None
 MOST_IDLE_CALLS = 500

@@ -14,16 +14,17 @@ from langgraph_ctxgc.core.turns import this_turn
 from langgraph_ctxgc.features.guards.marks import as_run, refused_by
 from langgraph_ctxgc.pipeline.tool_guard import Objection
 from langgraph_ctxgc.providers.blocks import blocks_of, kind_of
-from langgraph_ctxgc.text.markers import inline, quote
-from langgraph_ctxgc.tool_results.answers import found_nothing, without_echo
-from langgraph_ctxgc.tool_results.repeats import (
+from langgraph_ctxgc.results.outcome import Diagnosis, found_nothing
+from langgraph_ctxgc.results.repeats import (
     essence,
     only_repeats,
     passes_by_itself,
     pauses,
     reports_work_under_way,
     rewrites,
+    without_echo,
 )
+from langgraph_ctxgc.text.markers import inline, quote
 
 _WINDOW_IN_REPEATS = 30
 # Each of these multiplies `Guards.repeats`.
@@ -55,15 +56,15 @@ class LoopRules:
         same = [exchange for exchange in span if _state(exchange) == _state(span[-1])]
         if len(same) < self.repeats or self.is_waiting(span, call):
             return None
-        latest, failure = same[0], same[0].failure
-        if failure and (failure.lasting or not failure.tentative):
-            if len(same) < self.repeats * (
-                _PATIENCE_IF_UNSURE if failure.tentative or passes_by_itself(failure) else 1
-            ):
+        latest, failure = same[0], same[0].trouble
+        if failure:
+            if len(same) < self.repeats * (_PATIENCE_IF_UNSURE if _may_pass(failure) else 1):
                 return None
         elif not all(self._achieves_nothing(exchange) for exchange in span):
             return None
-        result = f"failed with {quote(failure.cause, 300)}" if failure else "had the same result"
+        result = "had the same result"
+        if failure:
+            result = f"{'answered' if failure.tentative else 'failed with'} {quote(failure.cause, 300)}"
         reason = f"This is a loop: the same call {result} {len(same)} times with no progress between"
         return Objection("loop", f"{reason}, last at {latest.address}.", _ADVICE)
 
@@ -88,7 +89,7 @@ class LoopRules:
         places = [place for place, x in enumerate(recent) if x.action.key == call.action.key][: self.repeats]
         if not places or rewrites(call.action):
             return False
-        latest, failure = recent[places[0]], recent[places[0]].failure
+        latest, failure = recent[places[0]], recent[places[0]].trouble
         if any(pauses(x.action, failed=bool(x.failure)) for x in recent[: places[-1] + 1]):
             return True
         if reports_work_under_way(
@@ -173,16 +174,21 @@ def _since_progress(recent: Sequence[Exchange], call: Exchange) -> Sequence[Exch
     return recent[:end]
 
 
+def _may_pass(failure: Diagnosis) -> bool:
+    """A line that only looks like an error may be harmless, unless it names an obstacle or a red test."""
+    return passes_by_itself(failure) or (failure.tentative and failure.kind == "error")
+
+
 def _may_help(between: Exchange, repeated: Exchange) -> bool:
     """Looking does not mend a failure, but it is reason enough to look at something else again."""
     action = between.action
     if action.kind == "plan":
         return False
-    if not repeated.failure:
+    if not repeated.trouble:
         return True
     if action.only_looks:
         return False
-    return not between.failure or (action.kind == "run" and bool(action.changed))
+    return not between.trouble or (action.kind == "run" and bool(action.changed))
 
 
 def _is_due(count: int, first: int) -> bool:
@@ -197,7 +203,7 @@ def _state(exchange: Exchange) -> tuple[str, int]:
 def _outcome(exchange: Exchange) -> int:
     """Equal for results that differ only in what is incidental."""
     if (known := _outcomes.get(exchange)) is None:
-        failure = exchange.failure
+        failure = exchange.trouble
         # The same fault in the work is the same result, whatever else has scrolled by.
         by_cause = failure is not None and (failure.kind == "check" or rewrites(exchange.action))
         text = essence(failure.cause if failure and by_cause else exchange.result.text, failed=bool(failure))

@@ -14,9 +14,9 @@ from langgraph_ctxgc.features.guards.marks import as_run, refused_by, warning_on
 from langgraph_ctxgc.features.guards.milestones import Reached, redone
 from langgraph_ctxgc.features.guards.settings import Guards
 from langgraph_ctxgc.pipeline.tool_guard import Objection
+from langgraph_ctxgc.results.outcome import found_nothing
+from langgraph_ctxgc.results.repeats import passes_by_itself
 from langgraph_ctxgc.text.markers import inline, plural, quote
-from langgraph_ctxgc.tool_results.answers import found_nothing
-from langgraph_ctxgc.tool_results.repeats import passes_by_itself
 
 _LOOKED_BACK = 100
 _IN_PLAIN_WORDS: dict[str | None, str] = {

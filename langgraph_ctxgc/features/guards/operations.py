@@ -9,9 +9,9 @@ from typing import Any, Literal
 from langchain_core.messages import ToolCall
 
 from langgraph_ctxgc.errors import StoreError
+from langgraph_ctxgc.results.actions import Action, argument_text, classify, fingerprint, summary_shows
 from langgraph_ctxgc.storage.audit import Scope
 from langgraph_ctxgc.storage.database import Database, Row
-from langgraph_ctxgc.tool_results.actions import Action, argument_text, classify, fingerprint, summary_shows
 
 Status = Literal["started", "succeeded", "failed", "unknown"]
 

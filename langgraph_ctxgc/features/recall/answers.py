@@ -14,6 +14,7 @@ from langgraph_ctxgc.core.state import State
 from langgraph_ctxgc.errors import InputError, StoreError
 from langgraph_ctxgc.features.recall.archive import ArchivedHistory
 from langgraph_ctxgc.features.recall.finder import Finder
+from langgraph_ctxgc.features.recall.matches import Match, matches_among, matches_in
 from langgraph_ctxgc.features.recall.pages import select_lines
 from langgraph_ctxgc.features.recall.passages import Passage
 from langgraph_ctxgc.features.recall.search import Hit, distinct
@@ -23,7 +24,7 @@ from langgraph_ctxgc.text.tokens import count_tokens
 
 FAILURES = "failures"
 _MOST_HITS, _MOST_CONSIDERED, _NEAR_THE_BEST = 40, 300, 0.2
-_LONGEST_QUESTION = 400
+_LONGEST_QUESTION, _MOST_MATCHES = 400, 20_000
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,10 @@ class Wanted:
     digits: int = LONG_ADDRESS
     """Of the addresses that a search gives, where no history shows their length."""
     tokens: int = 1_900
-    """The most that a search returns."""
+    """The most that a search returns at first."""
+    every_match: bool = False
+    """List the lines that hold all the words of the query, in place of the best passages."""
+    unpaged: bool = False
 
 
 def recall_text(heap: Heap, state: State, wanted: Wanted, archived: ArchivedHistory | None = None) -> str:
@@ -56,17 +60,47 @@ def _recall(heap: Heap, state: State, wanted: Wanted, archived: ArchivedHistory 
         raise InputError("Give an address, such as s482913.1, or a query to search for.")
     finder = Finder(heap, state, archived, wanted.digits)
     if not address:
-        return (
-            _listed(_meant(finder.find(query), query), query, finder, wanted.tokens) or f"Nothing holds {quote(query)}."
-        )
+        return _search(finder, query, wanted)
     text = _text(heap, state, address, archived)
     if not query:
         return select_lines(text, wanted.lines) if wanted.lines.strip() else text
+    if matches := list(matches_in(address, text, query)):
+        return _all_of(matches)
     holder = Heap()
     holder.sync([HumanMessage(text)])
-    hits = islice(distinct(Finder(holder, state).find(query)), _MOST_HITS)
-    found = [f"{address}:{hit.passage.line_of(query)}: {hit.passage.text}" for hit in hits]
-    return "\n".join(found) or f"Nothing holds {quote(query)}."
+    hits = list(distinct(Finder(holder, state).find(query)))
+    found = [f"{address}:{hit.passage.line_of(query)}: {hit.passage.text}" for hit in hits[:_MOST_HITS]]
+    return "\n".join(["No one line holds all the words. The closest:", *found]) if found else _nothing(query)
+
+
+def _search(finder: Finder, query: str, wanted: Wanted) -> str:
+    """The best passages, and how many lines hold every word if those do not show them all."""
+    asking = finder.heap.latest_user
+    objects = [item for item in (*finder.moved_out(query), *finder.heap.objects) if item is not asking]
+    matches = list(islice(matches_among(objects, query), _MOST_MATCHES))
+    if wanted.every_match:
+        return _all_of(matches) if matches else _nothing(query)
+    best = _listed(_meant(finder.find(query), query), query, finder, wanted.tokens)
+    if all(match.text.strip() in best for match in matches):
+        return best or _nothing(query)
+    if count_tokens(everything := _all_of(matches)) <= wanted.tokens // 4:
+        return "\n".join(filter(None, [best, _all_of([m for m in matches if m.text.strip() not in best], "more ")]))
+    if wanted.unpaged:
+        return f"{best}\n{everything}"
+    return f"{best}\n[{_counted(matches)} in all. The same call with page=2 lists them.]".lstrip()
+
+
+def _all_of(matches: Sequence[Match], which: str = "") -> str:
+    return "\n".join([f"[{_counted(matches, which)}]", *map(str, matches)])
+
+
+def _counted(matches: Sequence[Match], which: str = "") -> str:
+    least = "At least " if len(matches) == _MOST_MATCHES else ""
+    return f"{least}{len(matches)} {which}{'match' if len(matches) == 1 else 'matches'}"
+
+
+def _nothing(query: str) -> str:
+    return f"Nothing holds {quote(query)}."
 
 
 def _meant(hits: Sequence[Hit], query: str) -> Sequence[Hit]:

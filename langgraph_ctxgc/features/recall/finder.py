@@ -32,7 +32,7 @@ class Finder:
         also = [piece for item in self.heap.objects[-1:] for piece in pieces_of(item)]
         if len(text.split()) == 1 and not index.query(text).rarity.keys() >= set(query_terms(text) or [""]):
             also += index.holding(text.strip(), _MOST_LITERAL)
-        if gone := self._moved_out(text):
+        if gone := self.moved_out(text):
             # One index for both, so that a word is as rare in one as in the other.
             found = index.search(text, allowed, also=filter(allowed, also), least=least)
             index = HistoryIndex()
@@ -76,13 +76,13 @@ class Finder:
             return []
         if file not in self._naming:
             try:
-                self._naming[file] = self._moved_out(posixpath.basename(file))
+                self._naming[file] = self.moved_out(posixpath.basename(file))
             except StoreError:
                 return []
         places = self._branch or {}
         return [later for later in self._naming[file] if places.get(later.address, 0) > places.get(item.address, 0)]
 
-    def _moved_out(self, text: str) -> list[HeapObject]:
+    def moved_out(self, text: str) -> list[HeapObject]:
         """With no history to tell the branch, the whole archive counts."""
         if self.archived is None or (self.heap.objects and not self.state.evicted.steps):
             return []

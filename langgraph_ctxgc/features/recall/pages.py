@@ -3,7 +3,7 @@
 import re
 
 from langgraph_ctxgc.errors import InputError
-from langgraph_ctxgc.text.tokens import count_tokens
+from langgraph_ctxgc.results.shorten import end_of_page
 
 _LINES = re.compile(r"\s*(\d{1,9})\s*(?:(-|–|:|\.\.)\s*(\d{1,9})?)?\s*")
 
@@ -26,17 +26,13 @@ def page_of(text: str, page: int, tokens: int) -> tuple[str, bool]:
     for number in range(1, page + 1):
         if start >= len(text) and number > 1:
             raise InputError(f"There is no page {page}. The last one is {number - 1}.")
-        end = min(len(text), start + tokens * 5)
-        while (size := count_tokens(text[start:end])) > tokens and end > start + 1:
-            end = start + max(1, int((end - start) * tokens / size * 0.95))
-        if end < len(text):
-            end = text.rfind("\n", (start + end) // 2, end) + 1 or end
+        end = end_of_page(text, start, tokens)
         if number == page:
             return text[start:end], end < len(text)
         start = end
     raise InputError(f"There is no page {page}. Pages count from 1.")
 
 
-def paged(text: str, page: int, tokens: int) -> str:
+def paged(text: str, page: int, tokens: int, numbered_from: int = 1) -> str:
     body, more = page_of(text, page, tokens)
-    return f"{body}\n[More follows: the same call with page={page + 1}.]" if more else body
+    return f"{body}\n[More follows: the same call with page={page + numbered_from}.]" if more else body

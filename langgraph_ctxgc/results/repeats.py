@@ -1,12 +1,19 @@
 """What a repeated call and its result say about the repetition: is it the same, is it waiting, does it add up."""
 
+import json
 import re
+from collections.abc import Mapping
+from itertools import groupby
 
+from langgraph_ctxgc.results import shell
+from langgraph_ctxgc.results.actions import Action
+from langgraph_ctxgc.results.outcome import Diagnosis
 from langgraph_ctxgc.text.values import labelled_strings
-from langgraph_ctxgc.tool_results import shell
-from langgraph_ctxgc.tool_results.actions import Action
-from langgraph_ctxgc.tool_results.failures import Diagnosis
-from langgraph_ctxgc.tool_results.wording import AnyOf
+
+
+def any_of(*patterns: str) -> re.Pattern[str]:
+    return re.compile("|".join(patterns))
+
 
 _MONTH = "(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)"
 _DATE = rf"(?:\d{{4}}[-/]\d\d[-/]\d\d[T ]|{_MONTH} +\d\d? |\d\d {_MONTH} \d{{4}} )?"
@@ -31,7 +38,7 @@ _INCIDENTAL_IN_FAILURE = re.compile(
 )
 
 # The patterns below are for lower-case text.
-_NOT_YET = AnyOf(
+_NOT_YET = any_of(
     r"\b(?:still|yet|pending|in.progress|not (?:ready|done|finished|complete|started|up)|notready|queued|waiting"
     r"|please wait|(?:starting|warming) up|initiali[sz]ing|provisioning|(?:is|are) (?:being|running|starting|loading)"
     r"|try again|retry.(?:in|after|later)|check (?:back|again)|noch|läuft|ausstehend|in bearbeitung|en cours|encore"
@@ -41,7 +48,7 @@ _NOT_YET = AnyOf(
     r"ожида|выполняется|正在|尚未|还[没未在]|仍|稍[候后等]|排队|等待|(?:进行|处理|运行|実行|処理|進行|準備|待機)中"
     r"|まだ|아직|대기|[ 행리]중\b",
 )
-_UNDER_WAY = AnyOf(
+_UNDER_WAY = any_of(
     # Nearly any state that will pass is a present participle.
     r"(?<!noth)(?<!someth)(?<!anyth)(?<!everyth)(?<!str)(?<!warn)(?<!miss)(?<!match)(?<!work)(?<=\w{3})(?:ing|[ae]ndo)\b",
     r"\b(?:started|submitted|scheduled|accepted|active|busy|open|ongoing|under ?way|under review|on (?:its|the) way"
@@ -49,9 +56,11 @@ _UNDER_WAY = AnyOf(
     r"|unterwegs|en camino|a caminho)\b",
     r"\b(?:done|ready|finished|completed?)\"?[:=] ?false|\d ?%|\b0/\d|[中중]\W*$|暂无|没有新|\w(?:ется|ются)\b",
 )
-_THROTTLED = AnyOf(r"\b(?:429|50[234])\b|too many requests|rate.?limit|throttl|频繁")
+_THROTTLED = any_of(r"\b(?:429|50[234])\b|too many requests|rate.?limit|throttl|频繁")
 _STATE = re.compile(r"(?:status|state|phase|stage)\W{1,5}[^\n,}]{1,40}")
-_SHORT = 400
+_TOKEN = re.compile(r"\\[nrt]|&#?\w{2,6};|([\u3040-\u9fff]|[^\W_\u3040-\u9fff]+)")
+_LABEL_END = re.compile(r"[\"']? ?[:：=]")
+_SHORT, _ECHO_WORDS = 400, 3
 _PAUSE = re.compile(
     r"(?<![a-z])(?:sleep|a?wait(?:ing|for)?|pause|delay|poll|watch|listen|warten?|attendre|esperar?|aguardar)(?![a-z])|等待"
 )
@@ -65,7 +74,7 @@ _ADVANCING = frozenset(
     )
 )
 _CHANGES_DATA = re.compile(r"\s*(?:insert|update|delete|merge|call|mutation)\b", re.IGNORECASE)
-_NO_EFFECT = AnyOf(r"nothing (?:to|changed)|no (?:changes|replacement)|up.to.date|无事可做|keine änderung|rien à")
+_NO_EFFECT = any_of(r"nothing (?:to|changed)|no (?:changes|replacement)|up.to.date|无事可做|keine änderung|rien à")
 _GESTURES = frozenset(
     re.findall(
         r"\w+",
@@ -79,6 +88,34 @@ def essence(text: str, *, failed: bool) -> str:
     """A result without what is plainly incidental, so that equal outcomes compare equal. Any other number is news."""
     text = _INCIDENTAL.sub("", text)
     return _INCIDENTAL_IN_FAILURE.sub("", text) if failed else text
+
+
+def without_echo(text: str, args: Mapping[str, object]) -> str:
+    """A result without what it repeats of the call's arguments: whole lines of them, and runs of a few words."""
+    runs: set[tuple[str, ...]] = set()
+    for _, value in labelled_strings(args):
+        for line in value.splitlines():
+            for spelling in {line, json.dumps(line)}:
+                words = [word.casefold() for word in _TOKEN.findall(spelling) if word]
+                runs.update(tuple(words[at : at + _ECHO_WORDS]) for at in range(max(1, len(words) - _ECHO_WORDS + 1)))
+    tokens = [token for token in _TOKEN.finditer(text) if token[1]]
+    words, echoed = [token[1].casefold() for token in tokens], [False] * len(tokens)
+    for at, token in enumerate(tokens):
+        # With `level="error"` among the arguments, "Error: ..." is still the tool's own label.
+        for size in range(2 if _LABEL_END.match(text, token.end()) else 1, _ECHO_WORDS + 1):
+            if len(run := tuple(words[at : at + size])) == size and run in runs:
+                echoed[at : at + size] = [True] * size
+    kept, done = [], 0
+    for is_echo, group in groupby(zip(tokens, echoed, strict=True), key=lambda pair: pair[1]):
+        if is_echo:
+            spans = [token.span() for token, _ in group]
+            # The punctuation stays, so that JSON is still JSON.
+            kept += [
+                text[done : spans[0][0]],
+                _TOKEN.sub(lambda t: "x" if t[1] else t[0], text[spans[0][0] : spans[-1][1]]),
+            ]
+            done = spans[-1][1]
+    return "".join(kept) + text[done:]
 
 
 def reports_work_under_way(action: Action, text: str, *, failed: bool) -> bool:

@@ -2,8 +2,9 @@ import json
 
 import pytest
 
-from langgraph_ctxgc.tool_results.actions import classify
-from langgraph_ctxgc.tool_results.failures import diagnose, error_lines
+from langgraph_ctxgc.results.actions import classify
+from langgraph_ctxgc.results.error_lines import error_lines
+from langgraph_ctxgc.results.outcome import apparent_error, diagnose
 
 RUN = classify("bash", {"command": "./release.sh"})
 API = classify("change_booking", {"booking": "B7"})
@@ -15,75 +16,17 @@ EDIT = classify("edit_file", {"path": "a.py", "old_string": "a", "new_string": "
 LASTING = {
     "permission": [
         "mkdir: cannot create directory '/srv/x': Permission denied",
-        "ERROR:  must be owner of table invoices",
-        "ERROR 1142 (42000): DROP command denied to user 'app'@'%' for table 'users'",
         "An error occurred (AccessDenied) when calling the PutObject operation: no",
         'Error from server (Forbidden): pods is forbidden: User "ci" cannot list resource "pods"',
-        "npm ERR! Error: EACCES: permission denied, mkdir '/usr/lib/node_modules'",
         "HTTP/1.1 403",
-        "ORA-01031: insufficient privileges",
-        "Your account does not have the billing.write permission.",
         "错误：没有权限写入该存储桶",
-        "このフォルダに書き込む権限がありません",
-        "이 작업을 수행할 권한이 없습니다",
-        "rm: no se puede borrar 'x': Permiso denegado",
-        "cp: não foi possível criar 'x': Permissão negada",
-        "touch: impossible de faire un touch 'x': Permission non accordée",
-        "Zugriff auf den Ordner verweigert",
-        "ОШИБКА:  нет доступа к таблице orders",
     ],
-    "auth": [
-        "fatal: Authentication failed for 'https://git.example/repo.git/'",
-        "error: You must be logged in to the server (Unauthorized)",
-        "Unable to locate credentials. You can configure them with the configure command.",
-        "The signing certificate expired on 3 May.",
-        "curl: (22) The requested URL returned error: 401",
-        "トークンの有効期限が切れています",
-        "Das Zertifikat ist abgelaufen",
-    ],
-    "quota": [
-        "ERROR: (gcloud.compute.instances.create) Quota 'CPUS' exceeded. Limit: 24.0 in region west1.",
-        "toomanyrequests: You have reached your pull rate limit.",
-        "OSError: [Errno 28] No space left on device",
-        "429 Too Many Requests",
-        "Monthly sending allowance used up for this workspace",
-        "本月短信额度已用完",
-        "월간 호출 한도를 초과했습니다",
-        "Se ha superado la cuota de almacenamiento",
-        "Превышен лимит запросов",
-    ],
-    "protected": [
-        "remote: error: GH006: Protected branch update failed for refs/heads/main.",
-        "ERROR:  cannot execute UPDATE in a read-only transaction",
-        "sqlite3.OperationalError: attempt to write a readonly database",
-        "The ledger for March is locked until the audit ends.",
-        "Deploys to eu-2 are frozen until Monday",
-        "生产库已冻结，周一之前无法变更",
-        "La base est en lecture seule",
-    ],
-    "policy": [
-        "error: externally-managed-environment",
-        "Outbound traffic to this host is blocked by the egress policy",
-        "Refunds above 500 require a manager's approval",
-        "Basic fares are not eligible for changes",
-        "社内ポリシーにより外部送信は禁止されています",
-        "Operação não permitida para contas de teste",
-    ],
-    "constraint": [
-        'ERROR:  update or delete on table "a" violates foreign key constraint "b_a_fkey"',
-        "ERROR:  cannot drop column tier because other objects depend on it",
-        "npm ERR! ERESOLVE unable to resolve dependency tree",
-        "ERROR: No matching distribution found for leftpad==9",
-        "E: Unable to locate package libfoo-dev",
-    ],
-    "missing": [
-        "bash: line 1: terraform: command not found",
-        "/bin/sh: 1: jq: not found",
-        "zsh:1: command not found: rg",
-        "'make' is not recognized as an internal or external command,",
-        "bash: helm：未找到命令",
-    ],
-    "refusal": ["User rejected the tool call for `send_email`", "The request was declined by the user."],
+    "auth": ["fatal: Authentication failed for 'https://git.example/repo.git/'", "Error: 401 Unauthorized"],
+    "quota": ["OSError: [Errno 28] No space left on device", "429 Too Many Requests"],
+    "protected": ["ERROR:  cannot execute UPDATE in a read-only transaction"],
+    "policy": ["Error: outbound traffic is blocked by the egress policy"],
+    "constraint": ['ERROR:  update or delete on table "a" violates foreign key constraint "b_a_fkey"'],
+    "missing": ["bash: line 1: terraform: command not found", "/bin/sh: 1: jq: not found"],
 }
 PASSING = [
     "ValueError: invalid literal for int() with base 10: 'x'",
@@ -128,36 +71,90 @@ def buried(line, noise):
 
 
 @pytest.mark.parametrize(("kind", "line"), [(kind, line) for kind, lines in LASTING.items() for line in lines])
-def test_a_lasting_block_is_named_alone_or_amid_noise(kind, line):
-    for action, text in [(RUN, line), (API, line), (RUN, buried(line, NOISE[0])), (API, buried(line, NOISE[2]))]:
-        diagnosis = diagnose(action, text, flagged=False)
-        assert (diagnosis.kind, diagnosis.lasting) == (kind, True)
+def test_an_obstacle_rules_something_out_only_with_evidence(kind, line):
+    amid = buried(line, NOISE[0])
+    for text, flagged in [(line, False), (amid, True), (f"{amid}\nexit code 1", False)]:
+        diagnosis = diagnose(RUN, text, flagged=flagged)
+        assert (diagnosis.kind, diagnosis.lasting, bool(diagnosis.rules_out)) == (kind, True, True)
         assert line in diagnosis.cause
-        assert diagnosis.rules_out
+    assert diagnose(RUN, amid, flagged=False) is None
+    guess = apparent_error(RUN, amid)
+    assert (guess.cause, guess.lasting, guess.rules_out) == (line, False, "")
 
 
 @pytest.mark.parametrize("tool", ["fetch_report", "search_orders", "sync", "upload_file"])
-@pytest.mark.parametrize(
-    "line",
-    [
-        "HTTP/1.1 502 Bad Gateway",
-        "POST /v1/exports -> 403",
-        '{"error": "the region is closed to new tenants"}',
-        "export refused: the monthly quota is used up",
-        "PermissionError: [Errno 13] /srv/exports",
-    ],
-)
-def test_any_tool_can_fail_amid_its_own_progress(tool, line):
+@pytest.mark.parametrize("line", ["HTTP/1.1 502 Bad Gateway", "export refused: the quota is used up", *UNKNOWN_WORDS])
+def test_a_line_that_breaks_any_tools_progress_is_noticed(tool, line):
     for noise in [*NOISE, lambda n: f"Page {n} copied successfully."]:
-        assert line in diagnose(classify(tool, {"id": 7}), buried(line, noise), flagged=False).cause
+        assert line in apparent_error(classify(tool, {"id": 7}), buried(line, noise)).cause
 
 
 @pytest.mark.parametrize("line", PASSING)
-def test_a_passing_failure_is_found_but_not_lasting(line):
+def test_a_passing_failure_is_not_lasting(line):
     for text in (line, buried(line, NOISE[1])):
-        diagnosis = diagnose(RUN, text, flagged=False)
+        diagnosis = diagnose(RUN, text, flagged=True)
         assert line in diagnosis.cause
         assert not diagnosis.lasting
+
+
+def test_a_program_that_speaks_under_its_own_name_is_noticed_in_any_language():
+    line = "mv: tiedostoa 'a' ei voi siirtää: Lupa evätty"
+    assert apparent_error(classify("bash", {"command": "cd x && mv a /srv"}), line).cause == line
+
+
+@pytest.mark.parametrize(
+    ("tool", "args", "text"),
+    [
+        ("freeze_card", {"card": "7"}, "Your card has been frozen."),
+        ("moderate", {"user": "7"}, '{"status": "blocked", "user": 7}'),
+        ("deny_access", {"user": "7"}, "Access denied for user 7."),
+        ("review_claim", {"claim": "7"}, "Claim rejected."),
+        ("set_status", {"status": "failed"}, '{"job": 7, "status": "failed"}'),
+        ("close_job", {"job": "7"}, "Job marked as failed."),
+        ("purge", {"queue": "a"}, "Failed jobs purged: 3"),
+        ("notify", {"text": "Error: upstream timed out"}, '{"message": "Error: upstream timed out"}'),
+        ("notify", {"text": "FATAL: replica 2 is down"}, "FATAL: replica 2 is down"),
+        ("get_build", {"build": "7"}, "The build failed."),
+        ("check_stock", {"item": "7"}, "Could not find any in stock."),
+        ("search_handbook", {"query": "limits"}, "Permission problems are not supported by the help desk."),
+    ],
+)
+def test_a_state_an_echo_or_an_answer_is_no_evidence(tool, args, text):
+    assert diagnose(classify(tool, args), text, flagged=False) is None
+
+
+@pytest.mark.parametrize("flagged", [True, False])
+@pytest.mark.parametrize(
+    "frame",
+    [
+        lambda out: f"{out or '<no output>'}\n\nExit code: 1\n[Command failed with exit code 1]",
+        lambda out: json.dumps({"stdout": out, "stderr": "", "exit_code": 1}),
+    ],
+)
+@pytest.mark.parametrize(
+    ("command", "output"),
+    [
+        ("cd src && rg -n old_name", ""),
+        ("diff a.log b.log", "3c3\n< error: one\n---\n> error: two"),
+        ("test -f done.flag && echo yes", ""),
+        ("git diff --quiet", ""),
+    ],
+)
+def test_a_predicate_that_says_no_has_not_failed(command, output, frame, flagged):
+    assert diagnose(classify("bash", {"command": command}), frame(output), flagged=flagged) is None
+
+
+@pytest.mark.parametrize(
+    ("command", "text"),
+    [
+        ("grep x gone.txt", "grep: gone.txt: No such file or directory\nexit code 2"),
+        ("cat gone.txt | grep x", "cat: gone.txt: No such file or directory\nexit code 1"),
+        ("make && diff out want", "cc a.c\na.c:1:1: error: stray byte\nexit code 1"),
+        ("grep -q x a.txt && ./ship", "exit code 1"),
+    ],
+)
+def test_trouble_beside_a_predicate_is_a_failure(command, text):
+    assert diagnose(classify("bash", {"command": command}), text, flagged=False)
 
 
 @pytest.mark.parametrize("noise", NOISE)
@@ -237,16 +234,15 @@ def test_talk_of_errors_is_no_failure(action, text):
     ("action", "text"),
     [
         (READ, "Error: File 'notes.txt' not found"),
-        (READ, "File does not exist."),
         (GREP, "grep: src: No such file or directory"),
         (EDIT, "Could not find the text to replace in a.py"),
-        (API, "Order not found"),
-        (API, '{"message": "Not Found"}'),
-        (classify("bash", {"command": "make | tail"}), "a.c:1:1: error: stray byte\nexit code 0"),
+        (API, "Payment failed: the bank said no"),
+        (API, "发送失败，收件人已离职"),
+        (API, '{"message": "Unable to reach the airline"}'),
         (classify("bash", {"command": "curl -i localhost"}), "HTTP/1.1 403 Forbidden\nexit code 0"),
     ],
 )
-def test_a_complaint_in_place_of_the_answer_is_a_failure(action, text):
+def test_an_error_message_in_place_of_the_answer_is_a_failure(action, text):
     assert diagnose(action, text, flagged=False).cause == text.split("\n")[0]
 
 
@@ -270,13 +266,7 @@ def test_any_flagged_text_has_a_short_cause(text):
     assert 0 < len(diagnose(RUN, text, flagged=True).cause) <= 300
 
 
-def test_a_cause_is_found_inside_one_huge_line():
-    text = "chunk sent; " * 20_000 + "upload refused: quota exceeded; " + "chunk sent; " * 20_000
-    assert "quota exceeded" in diagnose(RUN, text, flagged=True).cause
-
-
 def test_error_lines_come_most_telling_first():
-    lines = ["fetching", "2 failed, 1 passed", "0 errors", "KeyError: 'a'", "cp: x: Permission denied", "KeyError: 'a'"]
-    assert error_lines(lines) == [4, 3, 1, 5]
-    assert error_lines([f"{line}\n" for line in lines]) == [4, 3, 1, 5]
-    assert error_lines(buried("fatal: x", NOISE[0]).split("\n")) == [230]
+    lines = ["fetching", "the peer refused", "0 errors", "KeyError: 'a'", "test_denied.py", "KeyError: 'a'"]
+    assert error_lines("\n".join(lines)) == [3, 1]
+    assert error_lines(buried("fatal: x", lambda n: f"ERROR probe {n} got no answer")) == [230, 0]

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any, Literal
 
+from langgraph_ctxgc.results import shell
 from langgraph_ctxgc.text.terms import identifier_words
-from langgraph_ctxgc.tool_results import shell
 
 Kind = Literal["read", "search", "write", "edit", "run", "plan", "other"]
 

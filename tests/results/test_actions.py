@@ -1,6 +1,6 @@
 import pytest
 
-from langgraph_ctxgc.tool_results.actions import classify
+from langgraph_ctxgc.results.actions import classify
 
 
 def shell(command):
