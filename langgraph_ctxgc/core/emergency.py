@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from langgraph_ctxgc.core.objects import HeapObject
 from langgraph_ctxgc.core.passes import fair_cap, mask_bulk
 from langgraph_ctxgc.core.plan import DEFAULT_PASSES, Plan, Planner, free_room
+from langgraph_ctxgc.core.render import besides_text
 from langgraph_ctxgc.core.state import Edit
 from langgraph_ctxgc.core.unseen_media import require_room_for_media, unseen_media
 from langgraph_ctxgc.core.view import View
@@ -49,6 +50,7 @@ def _ever_harder(view: View) -> Iterator[Plan]:
 
     if sum(planner.view.rendering(item).tokens for item in roots) < view.inputs.limit - view.inputs.overhead:
         planner.apply(edit for item in rest for edit in mask_bulk(item, _REASON, results=False))
+        planner.apply(_served(planner.view, rest))
         yield (plan := planner.finish(emergency=True))
         planner.apply(_cuts(planner.view, rest, excess(), _SMALLEST_RESULT))
         yield (plan := planner.finish(emergency=True))
@@ -80,6 +82,7 @@ def _ever_harder(view: View) -> Iterator[Plan]:
         planner.run(DEFAULT_PASSES, fresh_results=0)
         yield (plan := planner.finish(emergency=True))
         planner.apply(edit for item in rest for edit in mask_bulk(item, _REASON, results=False))
+        planner.apply(_served(planner.view, rest))
         planner.apply(_cuts(planner.view, rest, excess(), _SMALLEST_RESULT))
         yield (plan := planner.finish(emergency=True))
     planner.apply(Edit("fold", item.address, _REASON) for item in rest)
@@ -87,11 +90,22 @@ def _ever_harder(view: View) -> Iterator[Plan]:
     yield planner.finish(emergency=True)
 
 
+def _served(view: View, objects: list[HeapObject]) -> Iterator[Edit]:
+    """Mask the results of the provider's tools in large replies. They cannot be cut, and the model has read them."""
+    large, lasting = view.inputs.limit // 8, view.heap.links.lasting()
+    for item in objects:
+        if item.served and besides_text(view.heap.history[item.start], view.inputs.provider.media) > large:
+            going = (
+                x for x in item.served if x.message and (item.index not in lasting or x.result.tokens > large // 4)
+            )
+            yield from (Edit("mask", x.address, _REASON) for x in going)
+
+
 def _cuts(view: View, objects: list[HeapObject], excess: int, smallest: int) -> Iterator[Edit]:
     """Trim the largest texts of `objects` until `excess` tokens are gone."""
     caps = {edit.address: edit.tokens for edit in view.state.edits}
     sizes = {item.address: item.said.tokens for item in objects}
-    sizes |= {x.address: x.result.tokens for item in objects for x in item.exchanges}
+    sizes |= {x.address: x.result.tokens for item in objects for x in item.seen if x.offset}
     sizes = {address: min(size, caps.get(address, size)) for address, size in sizes.items()}
     cap = max(fair_cap(list(sizes.values()), sum(sizes.values()) - excess), smallest)
     return (Edit("trim", address, _REASON, cap) for address, size in sizes.items() if size > cap)

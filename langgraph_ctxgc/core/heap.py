@@ -15,7 +15,7 @@ from langgraph_ctxgc.core.snapshots import Snapshots
 from langgraph_ctxgc.providers.blocks import addressed_text_of, items_of, media_of, text_of
 from langgraph_ctxgc.providers.links import Links
 from langgraph_ctxgc.providers.pairing import match_results
-from langgraph_ctxgc.providers.server_tools import answered_id, served_in
+from langgraph_ctxgc.providers.server_tools import answered_id, program_calls, served_in
 from langgraph_ctxgc.text.unicode import encodable
 from langgraph_ctxgc.text.values import as_json
 
@@ -132,10 +132,13 @@ class Heap:
         address = self._claim("s" if kind in ("step", "stray") else "u", parts)
         if kind == "user" and items_of(first) and not (said or media_of(first)):
             kind = "stray"  # An approval or a result has the user's role, but none of the user's words.
+        for_code = program_calls(first)
         exchanges = tuple(
             Exchange(f"{address}.{n}", call, Text(""), None, None, None)
             if at is None
-            else Exchange(f"{address}.{n}", call, Text(texts[at]), results[at], at + 1, self._detector)
+            else Exchange(
+                f"{address}.{n}", call, Text(texts[at]), results[at], at + 1, self._detector, call["id"] in for_code
+            )
             for n, (call, at) in enumerate(zip(calls, matches, strict=True), 1)
         )
         chain = zlib.crc32(address.encode(), self.objects[-1].chain if self.objects else 0)

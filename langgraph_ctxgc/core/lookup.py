@@ -23,7 +23,7 @@ def text_at(heap: Heap, address: str) -> str | None:
 
 def whole_text(item: HeapObject) -> str:
     parts = [item.text] if item.text else []
-    for exchange in item.exchanges:
+    for exchange in (*item.served, *item.exchanges):
         parts.append(f"[{exchange.address} called {exchange.tool}]")
         parts += [f"{name}: {as_text(value)}" for name, value in exchange.args.items()]
         parts += [f"[{exchange.address} returned]", exchange.result.text]

@@ -86,6 +86,8 @@ class Exchange:
     offset: int | None = field(repr=False)
     """The result's place among the messages of its step."""
     detector: Detector | None = field(repr=False)
+    for_code: bool = field(default=False, repr=False)
+    """A program at the provider made the call and got the result. The model saw neither."""
 
     @property
     def tool(self) -> str:
@@ -180,5 +182,10 @@ class HeapObject:
         return self.said.text
 
     @cached_property
+    def seen(self) -> tuple[Exchange, ...]:
+        """The calls whose results the model has read here, whoever ran them."""
+        return (*(x for x in self.served if x.message), *(x for x in self.exchanges if not x.for_code))
+
+    @cached_property
     def passages(self) -> tuple[Text, ...]:
-        return (self.said, *(part for x in (*self.served, *self.exchanges) for part in (x.arguments, x.result)))
+        return (self.said, *(part for x in self.seen for part in (x.arguments, x.result)))

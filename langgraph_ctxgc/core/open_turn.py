@@ -10,7 +10,7 @@ from langgraph_ctxgc.core.render import besides_text
 from langgraph_ctxgc.core.state import Edit
 from langgraph_ctxgc.core.view import removes_object
 from langgraph_ctxgc.errors import Alerts
-from langgraph_ctxgc.providers.server_tools import as_the_model_reads, program_calls
+from langgraph_ctxgc.providers.server_tools import as_the_model_reads
 from langgraph_ctxgc.text.tokens import count_tokens
 
 _BAREST_REST = 800
@@ -25,7 +25,7 @@ def allowed(heap: Heap, edits: Iterable[Edit]) -> Iterator[Edit]:
         item, exchange = heap.get(edit.address), heap.exchange(edit.address)
         if item is None or (removes_object(edit) and item.index in needed):
             continue
-        if exchange and exchange.call["id"] in program_calls(heap.history[item.start]):
+        if exchange and exchange.for_code:
             continue
         if item.index not in turn or (exchange and exchange.offset and edit.address == exchange.address):
             yield edit

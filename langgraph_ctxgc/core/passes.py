@@ -100,7 +100,7 @@ def _is_list(exchange: Exchange) -> bool:
 
 
 def _may_vanish(item: HeapObject) -> bool:
-    return len(item.text) <= _BRIEF_REMARK and not any(x.action.changed for x in item.exchanges)
+    return len(item.text) <= _BRIEF_REMARK and not (item.served or any(x.action.changed for x in item.exchanges))
 
 
 @dataclass(frozen=True)

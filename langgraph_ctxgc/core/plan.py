@@ -123,6 +123,10 @@ class Planner:
 
     def compacted(self, light: Plan) -> Plan:
         """The plan in which a summary stands for all but the recent steps, if it is valid and smaller than `light`."""
+        summary = light.state.commit and light.state.commit.summary
+        through = self.heap.get(summary.through) if summary and summary.own else None
+        if through and through is not self.heap.objects[-1] and self.heap.links.open_turn(through.index + 1):
+            return light  # The note ends where a turn opened, so the later steps need the log.
         self._compacting = True
         self.run([Fold()])
         full = self.finish()

@@ -19,7 +19,7 @@ from langgraph_ctxgc.providers.links import without_linked
 from langgraph_ctxgc.providers.media import MediaPrices
 from langgraph_ctxgc.providers.pairing import match_results, non_empty, valid_step
 from langgraph_ctxgc.providers.reasoning import loses_reasoning, without_reasoning
-from langgraph_ctxgc.providers.server_tools import as_the_model_reads, loaded_tools, program_calls
+from langgraph_ctxgc.providers.server_tools import as_the_model_reads, loaded_tools
 from langgraph_ctxgc.text.markers import block, data, defuse, inline, pointer
 from langgraph_ctxgc.text.tokens import count_tokens
 from langgraph_ctxgc.text.unicode import encodable
@@ -118,9 +118,8 @@ def _step(
 ) -> list[BaseMessage]:
     reply, results = cast(AIMessage, originals[0]), cast(list[ToolMessage], list(originals[1:]))
     strays = [results[i] for i in match_results(reply, results)[1]]
-    for_code = program_calls(reply)
     for exchange in item.exchanges:
-        if exchange.offset and exchange.call["id"] not in for_code:
+        if exchange.offset and not exchange.for_code:
             at = exchange.offset - 1
             results[at] = _result(inputs, exchange, results[at], edits.get(exchange.address))
     if loses_reasoning(reply, inputs.provider, unsigned=unsigned):

@@ -11,6 +11,7 @@ from langgraph_ctxgc.core.render import MESSAGE_TOKENS, besides_text
 from langgraph_ctxgc.core.shortened import MARKER_TOKENS, is_a_log, is_data, without_loss
 from langgraph_ctxgc.core.state import Edit
 from langgraph_ctxgc.providers.blocks import media_tokens
+from langgraph_ctxgc.providers.citations import sources_in
 from langgraph_ctxgc.text.tokens import count_tokens
 
 # Of the room that the system text, the tools and the task leave.
@@ -32,12 +33,13 @@ def largest_table(spare: int, most: int) -> int:
 
 def size_results(inputs: ViewInputs, step: HeapObject, spare: int, free: int) -> Iterator[Edit]:
     """`spare` is what the budget leaves beside the part that no commit can free, and `free` beside the last request."""
-    total = sum(x.result.tokens for x in step.exchanges)
+    results = [x for x in step.exchanges if not x.for_code]
+    total = sum(x.result.tokens for x in results)
     if total <= _SMALLEST:
         return
-    asked_for = {x for x in step.exchanges if _is_asked_for(x, step, inputs)}
+    asked_for = {x for x in results if _is_asked_for(x, step, inputs)}
     crowded = total > spare * _CROWDED
-    sizes = {x: _Size(x.result.tokens) if x in asked_for else _size(x, inputs, crowded) for x in step.exchanges}
+    sizes = {x: _Size(x.result.tokens) if x in asked_for else _size(x, inputs, crowded) for x in results}
     if inputs.queries:
         open_to_query = {x: size for x, size in sizes.items() if x not in asked_for}
         sizes |= _previews(open_to_query, largest_table(spare, inputs.policy.trim.table_tokens), free)
@@ -53,6 +55,8 @@ def size_results(inputs: ViewInputs, step: HeapObject, spare: int, free: int) ->
 
 
 def _is_asked_for(exchange: Exchange, step: HeapObject, inputs: ViewInputs) -> bool:
+    if exchange.message and sources_in(exchange.message):  # In any other form it could not be cited.
+        return True
     return exchange.tool in (RECALL_TOOL, QUERY_TOOL, *inputs.policy.trim.exempt) or arrives_whole(
         exchange, step, inputs
     )

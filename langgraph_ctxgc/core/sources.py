@@ -82,7 +82,7 @@ def _read(item: HeapObject) -> Iterator[Source]:
         yield Source(item.address, "remark" if item.exchanges else "reply", item.said)
     else:
         yield Source(item.address, "answer" if item.kind == "stray" else "user", item.said)
-    for exchange in item.exchanges:
+    for exchange in item.seen:
         if exchange.tool == RECALL_TOOL or exchange.refused:
             continue
         kind, paths = exchange.action.kind, exchange.action.paths

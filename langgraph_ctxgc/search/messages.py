@@ -1,12 +1,26 @@
-"""Orders whole texts by their best passage."""
+"""The text by which a message is found, and the order of such texts by their best passage."""
 
+import json
+import re
 from collections import Counter
 from collections.abc import Sequence
 
+from langchain_core.messages import BaseMessage
+
+from langgraph_ctxgc.providers.server_tools import served_in
 from langgraph_ctxgc.search.scoring import Query, bm25, exactness, rarity, words_and_names
 from langgraph_ctxgc.text.terms import terms
 
 _PASSAGE = 800
+
+
+def searchable(message: BaseMessage) -> str:
+    served = served_in(message, {})
+    calls = [(c["name"], c["args"]) for c in (*getattr(message, "tool_calls", ()), *(use.call for use in served))]
+    # JSON's escapes would glue an "n" to the first word of every line.
+    arguments = re.sub(r"\\[\\nrt]", " ", json.dumps(calls, ensure_ascii=False, default=str, skipkeys=True))
+    results = (use.result for use in served if use.result)
+    return "\n".join([message.text, arguments, *results]) if calls else str(message.text)
 
 
 def best_first(texts: Sequence[str], text: str) -> list[int]:

@@ -1,22 +1,12 @@
 """The words by which an archived message is found, and their compact form."""
 
-import json
 import re
 from zlib import crc32
-
-from langchain_core.messages import BaseMessage
 
 _CJK = "\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
 # Not compiled here, as these ranges would add milliseconds to every import.
 _WORD, _CJK_RUN, _WORD_PART = rf"[^\W{_CJK}]+", f"[{_CJK}]+", r"[A-Z]?[a-z]{3,}"
 _LONGEST_NAME = 64
-
-
-def searchable(message: BaseMessage) -> str:
-    calls = [(call["name"], call["args"]) for call in getattr(message, "tool_calls", ())]
-    # JSON's escapes would glue an "n" to the first word of every line.
-    arguments = re.sub(r"\\[\\nrt]", " ", json.dumps(calls, ensure_ascii=False, default=str, skipkeys=True))
-    return f"{message.text}\n{arguments}" if calls else str(message.text)
 
 
 def terms(text: str) -> set[str]:

@@ -41,7 +41,11 @@ def reports(count, start=100):
 
 
 def asks_for_note(body):
-    last = [message for message in body.get("messages", body.get("input")) if message.get("role") != "system"][-1]
+    last = [
+        message
+        for message in body.get("messages") or body.get("input") or body["contents"]
+        if message.get("role") != "system"
+    ][-1]
     return "<ctxgc-handoff" in json.dumps(last)
 
 

@@ -101,7 +101,7 @@ def _memory(
     hidden = {item.address for item in folded}
     masked = {e.address for e in state.edits if e.kind == "mask"}
     near = within_horizon(objects)
-    unseen = {x: item for item in near for x in item.exchanges if item.address in hidden or x.address in masked}
+    unseen = {x: item for item in near for x in item.seen if item.address in hidden or x.address in masked}
     records = [
         _opening(goal_line(objects, evicted), recall=inputs.recall),
         *(note.text for note in commit.standing if note.layer != "L0"),

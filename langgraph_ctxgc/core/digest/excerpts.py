@@ -124,7 +124,7 @@ class Excerpts:
         return found
 
     def _small(self) -> Iterator[Exchange]:
-        latest = {x.action.key: x for item in self._objects for x in item.exchanges}
+        latest = {x.action.key: x for item in self._objects for x in item.seen}
         for exchange in reversed(self._hidden):
             result = exchange.result
             if SHORT_RESULT < result.tokens <= _SMALL_RESULT and latest.get(exchange.action.key) is exchange:

@@ -30,7 +30,7 @@ class Log:
         self.chosen: dict[Part, str] = {}
         self.tokens = 0
         self._objects, self._steps = objects, [item for item in folded if item.kind in ("step", "stray")]
-        self._step_of = {x: item for item in self._steps for x in item.exchanges}
+        self._step_of = {x: item for item in self._steps for x in item.seen}
 
     def add_error_lines(self, tokens: int) -> None:
         self._add((x for x in open_error_lines(self._objects) if x in self._step_of), _call_entry, tokens)
@@ -56,11 +56,11 @@ class Log:
     def entries(self, excerpts: Mapping[Part, str]) -> list[str]:
         """`excerpts` stand in place of the entries of their calls, and may belong to steps that are still in view."""
         shown = self._without_outdated({**self.chosen, **excerpts})
-        steps = {*self._steps, *(item for item in self._objects if any(x in excerpts for x in item.exchanges))}
+        steps = {*self._steps, *(item for item in self._objects if any(x in excerpts for x in item.seen))}
         entries: list[str] = []
         passed: dict[HeapObject, list[Exchange]] = {}
         for item in sorted(steps, key=lambda item: item.index):
-            for part in (item, *item.exchanges):
+            for part in (item, *item.seen):
                 if part in shown:
                     entries += [*_gap(passed), "@" + _ENTRY_START.sub(r"\\", shown[part])]
                     passed = {}
@@ -80,7 +80,7 @@ class Log:
     def _latest_calls(self) -> list[Exchange]:
         """Newest first, without the looks and to-do lists that a later one has replaced."""
         calls, later = [], set()
-        for exchange in (x for item in reversed(self._objects[-_MOST_WEIGHED:]) for x in reversed(item.exchanges)):
+        for exchange in (x for item in reversed(self._objects[-_MOST_WEIGHED:]) for x in reversed(item.seen)):
             is_list = exchange.action.kind == "plan" and any(isinstance(v, list) for v in exchange.args.values())
             is_replaced = exchange.action.key in later and (exchange.action.kind == "run" or not is_deed(exchange))
             if exchange in self._step_of and not (is_replaced or is_list or exchange.tool in (RECALL_TOOL, "compact")):
@@ -93,7 +93,7 @@ class Log:
         changed: set[str] = set()
         kept: dict[Part, str] = {}
         for item in reversed(self._objects[-_MOST_WEIGHED:]):
-            parts: list[Part] = [*reversed(item.exchanges), item]
+            parts: list[Part] = [*reversed(item.seen), item]
             for part in parts:
                 text = shown.get(part)
                 stays = text and ((isinstance(part, Exchange) and part.error_line) or not _names_any(text, changed))
@@ -101,7 +101,7 @@ class Log:
                     kept[part] = text
                 elif isinstance(part, Exchange) and part in self._step_of and part.action.acts and part.succeeded:
                     changed.update(() if part.action.paths else filter(_is_an_id, strings_in(part.args)))
-        older = {part for item in self._objects[:-_MOST_WEIGHED] for part in (item, *item.exchanges) if part in shown}
+        older = {part for item in self._objects[:-_MOST_WEIGHED] for part in (item, *item.seen) if part in shown}
         return kept | {part: shown[part] for part in older if not _names_any(shown[part], changed)}
 
 

@@ -28,7 +28,7 @@ def call_with_arguments(exchange: Exchange) -> str:
 
 
 def step_line(step: HeapObject) -> str:
-    calls = [f"- {call_with_arguments(exchange)} → {outcome(exchange)}" for exchange in step.exchanges]
+    calls = [f"- {call_with_arguments(exchange)} → {outcome(exchange)}" for exchange in step.seen]
     speaker = "you" if step.kind == "step" else f"{step.kind} message"
     return "\n".join([f"- {step.address} {speaker}: {quote(step.text, 240)}"] * bool(step.text or not calls) + calls)
 

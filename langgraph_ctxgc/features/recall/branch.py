@@ -15,7 +15,7 @@ def lineage(context: CallContext, view: View) -> dict[str, object]:
     heap, state = context.heap, context.state
     last = heap.get(state.sent.newest)
     last = last if last and last.chain == state.sent.chain else None
-    steps = [item.address for item in heap.objects[last.index + 1 if last else 0 : -1] if item.exchanges]
+    steps = [item.address for item in heap.objects[last.index + 1 if last else 0 : -1] if item.exchanges or item.served]
     optional = {"with": steps, "trail": "" if last else view.state.evicted.trail}
     return {"after": last.address if last else "", **{name: value for name, value in optional.items() if value}}
 

@@ -33,7 +33,7 @@ def matches_in(address: str, text: str, query: str) -> Iterator[Match]:
 def matches_among(objects: Iterable[HeapObject], query: str) -> Iterator[Match]:
     for item in objects:
         yield from matches_in(item.address, item.text, query)
-        for exchange in item.exchanges:
+        for exchange in (*item.served, *item.exchanges):
             if exchange.tool not in (RECALL_TOOL, QUERY_TOOL):
                 yield from matches_in(item.address, exchange.arguments.text, query)
                 yield from matches_in(exchange.address, exchange.result.text, query)

@@ -105,7 +105,7 @@ def _has_records(source: Source) -> bool:
 
 def _calls(item: HeapObject) -> Iterator[Source]:
     """The digest shows a short call by its label, and what an edit replaced is no longer true, so it has neither."""
-    for exchange in item.exchanges:
+    for exchange in item.seen:
         if exchange.tool != RECALL_TOOL and exchange.action.summary:
             yield Source(item.address, "sent", Text(exchange.action.summary), exchange)
         for name, value in exchange.args.items() if exchange.action.kind == "edit" else ():

@@ -62,7 +62,7 @@ def rows_for_application(heap: Heap, objects: Sequence[HeapObject], sql: str) ->
 def tables_of(heap: Heap, objects: Sequence[HeapObject]) -> ResultTables:
     """They live as long as `heap`, whose lock the caller holds."""
     tables = _tables.get(heap) or _tables.setdefault(heap, ResultTables())
-    tables.follow(exchange for item in objects for exchange in item.exchanges)
+    tables.follow(exchange for item in objects for exchange in (*item.served, *item.exchanges))
     return tables
 
 

@@ -150,7 +150,7 @@ def _rank(hit: Hit) -> tuple[int, float, int]:
 
 
 def _text_of(item: HeapObject) -> str:
-    calls = (x for x in item.exchanges if x.tool != RECALL_TOOL)
+    calls = (x for x in item.seen if x.tool != RECALL_TOOL)
     return "\n".join([item.text, *(text for x in calls for text in (*strings_in(x.args), x.result.text))])
 
 
