@@ -16,6 +16,7 @@ from langgraph_ctxgc.adapters.first_guesses import NotAPart
 from langgraph_ctxgc.adapters.host import Host, NodeSpec
 from langgraph_ctxgc.adapters.nodes import CollectorNode, PreModelHook, view_of
 from langgraph_ctxgc.adapters.ownership import Ownership
+from langgraph_ctxgc.adapters.schemas import schema_tokens
 from langgraph_ctxgc.adapters.shapes import messages_in, value_in
 from langgraph_ctxgc.adapters.wrapped_node import entries_in_replies, wrap_node
 from langgraph_ctxgc.collector import Collector
@@ -170,7 +171,9 @@ class ContextGC(NotAPart):
         ]
         named = None if agent_tools is None else require_strings("agent_tools", agent_tools)
         self._tool_specs = chosen_tools([spec for feature in features for spec in feature.tools()], named)
-        collector = Collector(options, [*features, Metering(budget, self._tool_specs, helper_bills)], alerts)
+        collector = Collector(
+            options, [*features, Metering(budget, self._tool_specs, schema_tokens, helper_bills)], alerts
+        )
         stores.on_first_use.append(lambda used: used.database.on_thread_deleted.append(collector.forget))
         keeper = self._facts.keeper
         stores.on_first_use.append(lambda used: keeper.keep(used.database))

@@ -60,7 +60,8 @@ class CollectorNode(Runnable[Any, dict[str, Any]]):
             if sent.newest is None:
                 raise SettingsError("The retriever node ran first. Put it after gc.collector_node().")
             origin = host.origin(config, _ENTRY, key)
-            return ModelCall(history, stored, origin, overhead=sent.overhead, recall=sent.recall, stage="retrieve")
+            call = ModelCall(history, stored, origin, overhead=sent.overhead, stage="retrieve")
+            return replace(call, recall=sent.recall, queries=sent.queries)
 
         request = RetryingCall(host.collector, describe, config, self._errands).prepare()
         lacks_retriever = self._stage == "collect" and not host.has_retriever_node

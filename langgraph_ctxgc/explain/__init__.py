@@ -103,7 +103,9 @@ def explain_phrase(heap: Heap, phrase: Phrase, calls: Sequence[LoggedCall]) -> E
         return replace(found, fate="absent", reason=wording.NOT_OURS)
     if changes[0].reason == wording.LOSSLESS:  # Its values were sent, so what counts is what became of the result.
         found = explain_address(heap, source.address, calls)
-        return replace(found, held=True, left_at=None, left_time=None, cure="") if len(changes) == 1 else found
+        return (
+            replace(found, held=True, left_at=None, left_time=None, instead="", cure="") if len(changes) == 1 else found
+        )
     return _leaving(found, source, changes[0].call, changes[0])
 
 

@@ -53,7 +53,7 @@ def test_each_policy_is_marked_on_what_its_prompt_holds(log):
 
 
 def test_the_bills_are_those_of_a_replay_and_summaries_are_charged(log):
-    result, replayed = sit(log), replay(log, budget=4_000).totals[4_000]
+    result, replayed = sit(log), replay(log, gc=ContextGC(4_000, handoff=False)).totals[4_000]
     for policy in ("collector", "sliding window"):
         assert result.scores[policy].bill == replayed[policy].bill
     assert result.bill_uncollected == replayed["no collection"].bill
@@ -68,8 +68,10 @@ def test_only_the_handoff_policy_has_notes_and_pays_for_them(log, handoff):
     result = sit(log, model=model, gc=ContextGC(handoff=handoff), policies=["collector", "handoff"])
     assert ["NOTED" in request for request in requests_for(model, "answers")] == [False, True]
     assert len(requests_for(model, "note")) > 1 and result.skipped == () and result.scores["handoff"].answered == 1
-    assert result.scores["handoff"].bill > result.scores["collector"].bill
-    assert result.scores["collector"].bill == replay(log, budget=4_000).totals[4_000]["collector"].bill
+    without_notes = replay(log, gc=ContextGC(4_000, handoff=False)).totals[4_000]["collector"]
+    assert result.scores["collector"].bill == without_notes.bill
+    longer = sit(log, model=examiner(note=wordy), policies=["handoff"], journal=None)
+    assert longer.scores["handoff"].bill > result.scores["handoff"].bill + 5 * 190 * 3 / 1e6
 
 
 def test_a_note_that_the_collector_throws_away_is_listed(log):

@@ -8,7 +8,7 @@ from tests.support.recordings import module_text, reading_session, step
 
 
 def test_a_replay_comes_close_to_what_the_live_agent_sent():
-    model, gc = Scripted(script=reads(30)), ContextGC(8_000)
+    model, gc = Scripted(script=reads(30), note=" word" * 1_000), ContextGC(8_000)
     history = build("middleware", gc, model).invoke(say("Read them all."), THREAD)["messages"]
     score = replay(history, gc=gc).runs[0].scores["collector"]
     assert score.cache_breaks == len(breaks(model.requests)) > 0

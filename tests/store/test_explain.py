@@ -82,6 +82,19 @@ def test_a_line_that_was_cut_on_arrival_was_never_sent(run):
     assert thread.explain(f"took job {899 * 7919}").held
 
 
+@pytest.mark.parametrize(("rows", "held"), [(60, True), (2_000, False)])
+def test_a_record_is_held_in_a_whole_table_and_not_in_a_preview(run, rows, held):
+    @tool
+    def orders() -> str:
+        """List the orders."""
+        return json.dumps([{"order_number": n, "customer_name": f"client-{n * 7919}"} for n in range(rows)])
+
+    thread, requests, _ = run([call("orders")], [orders])
+    found = thread.explain(f'"customer_name": "client-{50 * 7919}"')
+    assert (found.fate, found.held) == ("trimmed", held) and (f"client-{50 * 7919}" in text(requests[-1])) == held
+    assert "table" in found.reason and bool(found.instead) != held
+
+
 def test_json_matches_as_it_reads_and_an_argument_is_a_source(run):
     @tool
     def save(note: str) -> str:

@@ -66,6 +66,14 @@ def test_a_rare_recall_is_shown_with_what_it_wrote_and_needs_no_advice():
     assert wordy.bill_fetching - terse.bill_fetching == pytest.approx(100 * (5 + 1.25), rel=0.05)
 
 
+def test_a_query_is_a_cost_of_the_collector():
+    plain, querying = (ran([*reads(3), *more])[0].usage() for more in ([], [call("query_results", sql="SELECT 1")]))
+    assert (querying.queries, querying.calls) == (1, plain.calls + 1)
+    assert querying.tokens_uncollected == plain.tokens_uncollected
+    assert querying.bill_fetching == pytest.approx(plain.bill_saved - querying.bill_saved)
+    assert "Trim(table_tokens=...)" in str(querying)
+
+
 def test_our_schemas_are_charged_to_a_node_that_declares_no_tools():
     gc, model = ContextGC(6_000), Scripted(script=reads(2))
     builder = StateGraph(State).add_node("tools", ToolNode([read_file, *gc.tools]))

@@ -28,8 +28,9 @@ class Tracer(BaseCallbackHandler):
     def __init__(self):
         self.model_spans, self.own_spans = [], []
 
-    def on_chat_model_start(self, *_, metadata, **__):
-        self.model_spans.append(metadata)
+    def on_chat_model_start(self, _, prompts, *, metadata, **__):
+        if not prompts[0][-1].text.startswith("<ctxgc-handoff"):  # A note is billed with the call that follows it.
+            self.model_spans.append(metadata)
 
     def on_chain_start(self, *_, metadata, name=None, **__):
         if name == "ctxgc_usage":

@@ -12,6 +12,7 @@ from langchain_core.messages import AIMessage
 from langgraph.checkpoint.memory import InMemorySaver
 
 from langgraph_ctxgc import Collection, ContextGC, GCSaver, Guards, InputError, SettingsError
+from langgraph_ctxgc.adapters.schemas import schema_tokens
 from tests.releases.record import FOLDER, open_agent
 from tests.support.agents import THREAD, WAYS_IN, Scripted, build, call, read_file, reads, say, shell, size
 from tests.support.fact_graphs import build_with_facts
@@ -20,8 +21,8 @@ from tests.support.helper_model import HelperModel, notes
 from tests.support.mock_providers import AnthropicServer, ChatServer, read, reading
 
 
-def ran(script, *, way="middleware", tools=(read_file,), saver=None, budget=6_000, **settings):
-    gc, model = ContextGC(budget, **settings), Scripted(script=script)
+def ran(script, *, way="middleware", tools=(read_file,), saver=None, budget=6_000, note="Noted.", **settings):
+    gc, model = ContextGC(budget, **settings), Scripted(script=script, note=note)
     build(way, gc, model, tools, checkpointer=saver or InMemorySaver()).invoke(say("Read the parts."), THREAD)
     return gc.thread(THREAD), model
 
@@ -52,6 +53,7 @@ def test_a_retriever_node_does_not_count_a_call_twice():
     assert usage.tokens_sent == sum(event.tokens_after for event in thread.events("call"))
     assert usage.tokens_uncollected == pytest.approx(tokens_without_collector(reads(14)), rel=0.03)
     assert usage.cache_read_tokens > usage.tokens_sent / 2
+    assert "history changed" not in [commit.reason for commit in thread.events("commit")]
 
 
 def test_a_short_thread_pays_for_our_tools_and_its_saving_is_negative():
@@ -87,7 +89,7 @@ def test_the_providers_figures_are_used_and_the_estimates_match_a_run_without_th
             say("Review."), THREAD
         )
     with AnthropicServer(reading(16), characters_per_token=2.5) as server, GCSaver(tmp_path / "agent.db") as saver:
-        gc = ContextGC(6_000, provider="anthropic")
+        gc = ContextGC(6_000, provider="anthropic", handoff=False)
         build("middleware", gc, server.model(), [read], checkpointer=saver).invoke(say("Review."), THREAD)
         usage = gc.thread(THREAD).usage(price=1e6)
     assert usage.commits and usage.calls_reported == 17 and usage.basis["tokens_sent"] == "reported"
@@ -132,7 +134,7 @@ def test_a_commit_and_a_note_count_once_though_their_request_was_refused():
             raise ContextOverflowError("Too long.")
         return next(steps, "Done.")
 
-    thread, _ = ran([reply] * 40, handoff=True)
+    thread, _ = ran([reply] * 40, note=None)
     usage = thread.usage()
     assert refused and (usage.calls, usage.handoff_tokens) == (9, 901 * len(notes_asked))
     assert usage.commits == len({event.detail["number"] for event in thread.events("commit")})
@@ -145,7 +147,9 @@ def test_a_fork_adds_only_its_own_calls():
     agent.invoke(None, next(s for s in agent.get_state_history(THREAD) if len(s.values["messages"]) == 3).config)
     usage = gc.thread(THREAD).usage()
     assert usage.calls == 6
-    assert usage.tokens_uncollected == pytest.approx(sum(map(size, model.requests)), rel=0.06)
+    assert usage.tokens_uncollected == pytest.approx(
+        sum(map(size, model.requests)) + 6 * schema_tokens([read_file]), rel=0.01
+    )
 
 
 def test_helper_tokens_are_in_the_bill(tmp_path):
@@ -173,7 +177,7 @@ def test_handoff_calls_are_billed_apart_and_mostly_as_cache_reads(reporting):
             "Noted.", usage_metadata={**usage, "input_token_details": {"cache_read": 4_600}} if reporting else None
         )
 
-    thread, _ = ran([reply] * 30, handoff=True)
+    thread, _ = ran([reply] * 30, note=None)
     usage, logged = thread.usage(price=1e6), sum(event.tokens_after for event in thread.events("call"))
     assert (usage.calls, usage.tokens_sent) == (15, logged) and notes_asked
     assert usage.basis["handoff_tokens"] == ("reported" if reporting else "estimated")

@@ -1,14 +1,14 @@
 """Works out each call's figures. They ride on its "call" event, so they cost no write of their own."""
 
 import threading
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 from cachetools import LRUCache
-from langchain_core.utils.function_calling import convert_to_openai_tool
 
 from langgraph_ctxgc.core.inputs import Policy, ViewInputs
-from langgraph_ctxgc.core.objects import RECALL_TOOL, Exchange, HeapObject
+from langgraph_ctxgc.core.objects import QUERY_TOOL, RECALL_TOOL, Exchange, HeapObject
 from langgraph_ctxgc.core.plan import Plan
 from langgraph_ctxgc.core.render import render
 from langgraph_ctxgc.core.state import State
@@ -17,7 +17,7 @@ from langgraph_ctxgc.core.view import View
 from langgraph_ctxgc.features.usage import metrics
 from langgraph_ctxgc.features.usage.budget import budget_detail
 from langgraph_ctxgc.features.usage.figures import CallFigures
-from langgraph_ctxgc.pipeline.call import CallOrigin, ModelCall
+from langgraph_ctxgc.pipeline.call import CallOrigin
 from langgraph_ctxgc.pipeline.context import CallContext
 from langgraph_ctxgc.pipeline.feature import Demands, Feature, Report
 from langgraph_ctxgc.pipeline.tools import ToolSpec
@@ -27,7 +27,6 @@ from langgraph_ctxgc.text.tokens import count_tokens
 from langgraph_ctxgc.text.values import as_json
 
 _MOST_WAITING = 1_000
-_QUERY_TOOL = "query_results"
 _WORTH_FETCHING = 100
 """Tokens. A shorter result that repeats is a status or an acknowledgement, which the agent wanted anyway."""
 
@@ -74,18 +73,24 @@ class HelperBills:
 
 
 class Metering(Feature):
-    def __init__(self, budget: int | None, own_tools: Sequence[ToolSpec], helper_bills: HelperBills) -> None:
-        self._budget, self.helper_bills = budget, helper_bills
-        self._descriptions = {spec.name: spec.description for spec in own_tools}
-        self._schema_tokens: dict[str, int] = {}
+    def __init__(
+        self,
+        budget: int | None,
+        own_tools: Sequence[ToolSpec],
+        schema_tokens: Callable[[Iterable[Any]], int],
+        helper_bills: HelperBills,
+    ) -> None:
+        self._budget, self._schema_tokens, self.helper_bills = budget, schema_tokens, helper_bills
+        self._own_tools = [(spec.name, spec.description) for spec in own_tools]
 
     def before_call(self, context: CallContext) -> Demands:
         """The history is measured here, since a commit may move a part of it out of the state."""
         if context.call.stage == "retrieve":
             return Demands()
         sent, ledger, heap = context.state.sent, _LEDGER.get(context.state), context.heap
-        last, schemas = heap.get(sent.newest), self._own_schemas(context.call)
-        own = {*schemas, *([RECALL_TOOL] if context.call.recall else [])}
+        last, tools = heap.get(sent.newest), context.call.tools
+        own = {*(tool.name for tool in tools if self._is_ours(tool)), *([RECALL_TOOL] if context.call.recall else [])}
+        schemas = self._schema_tokens(tools) - self._schema_tokens(tool for tool in tools if not self._is_ours(tool))
         calls = [(item, x) for item in context.just_happened for x in item.exchanges]
         ours = [x for _, x in calls if x.tool in own]
         repeats = [x for item, x in calls if x.tool not in own and _is_repeat(context, item, x)]
@@ -103,7 +108,7 @@ class Metering(Feature):
             uncollected_prefix=before,
             extends=bool(before),
             recalls=len(recalls),
-            queries=sum(x.tool == _QUERY_TOOL for x in ours),
+            queries=sum(x.tool == QUERY_TOOL for x in ours),
             repeats=len(repeats),
             fetched_from=tuple(sorted({*_tools_recalled(context, recalls), *(x.tool for x in repeats)} - own)),
             output=sum(count_tokens(x.tool + as_json(x.args)) for x in extra) + sum(s.said.tokens for s in needless),
@@ -114,7 +119,7 @@ class Metering(Feature):
         )
         newest = heap.objects[-1]
         is_needless = newest in needless or only_uses(newest, own)
-        arrived = _Arrived(_under_cache(figures, context), sum(schemas.values()), is_needless)
+        arrived = _Arrived(_under_cache(figures, context), schemas, is_needless)
         return Demands({**_LEDGER.set(_Ledger(history)), **_ARRIVED.set(arrived)})
 
     def settled(self, context: CallContext, view: View, plan: Plan | None) -> Report:
@@ -140,16 +145,9 @@ class Metering(Feature):
         ledger, reported = _LEDGER.get(state), (usage.input_tokens, usage.cache_read, usage.cache_write)
         return _LEDGER.set(replace(ledger, reported=reported)) if ledger else {}
 
-    def _own_schemas(self, call: ModelCall) -> dict[str, int]:
-        """The size of each of the collector's tools in this request. A user's tool may have one of their names."""
-        found = {}
-        for tool in call.tools:
-            name = getattr(tool, "name", None)
-            if name in self._descriptions and getattr(tool, "description", None) == self._descriptions[name]:
-                if name not in self._schema_tokens:
-                    self._schema_tokens[name] = count_tokens(as_json(convert_to_openai_tool(tool)))
-                found[name] = self._schema_tokens[name]
-        return found
+    def _is_ours(self, tool: object) -> bool:
+        """A user's tool may have one of our names."""
+        return (getattr(tool, "name", None), getattr(tool, "description", None)) in self._own_tools
 
 
 def _window(context: CallContext) -> int:

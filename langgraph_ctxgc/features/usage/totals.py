@@ -200,6 +200,7 @@ def _remarks(usage: Usage, calls: Sequence[_Priced], price: float) -> Iterator[s
         fetching = [call for call in calls if call.figures.fetches]
         tools = Counter(tool for call in fetching for tool in call.figures.fetched_from).most_common(3)
         keep = f", or keep what it fetches most with Collection(keep={[tool for tool, _ in tools]})" if tools else ""
+        keep += ". To send larger tables whole, raise Trim(table_tokens=...)" if 2 * usage.queries > fetches else ""
         share = "more than half of the saving" if usage.bill_saved > 0 else "all that collecting saved"
         yield f"That eats {share}. Raise ContextGC(budget=...) above {max(call.budget for call in fetching):,}{keep}."
 
