@@ -24,6 +24,7 @@ from tests.support.mock_providers import (
     read,
     reading,
 )
+from tests.support.mock_server import with_notes
 from tests.support.versions import require
 
 PINS = ["Never push to main."]
@@ -43,27 +44,28 @@ def agent_for(server, *middleware, **options):
 @pytest.mark.parametrize("kind", SERVERS)
 def test_no_request_is_refused_and_the_prefix_moves_only_at_commits(kind, streaming):
     gc = ContextGC(5000, pins=PINS, stream_events=True)
-    with kind([*reading(8), DONE, *reading(4, width=2, start=8)]) as server:
+    with kind(with_notes([*reading(8), DONE, *reading(4, width=2, start=8)])) as server:
         agent = agent_for(server, gc.middleware(), system_prompt="You review code.")
         modes = ["custom", "messages"] if streaming else ["custom"]
         chunks = [
             c for text in ("Review.", "Now the rest.") for c in agent.stream(say(text), THREAD, stream_mode=modes)
         ]
     commits = sum(mode == "custom" and chunk["ctxgc"]["kind"] == "commit" for mode, chunk in chunks)
-    assert (server.rejections, len(server.requests)) == ([], 14)
+    assert (server.rejections, len(server.calls)) == ([], 14)
     assert server.prefix_breaks == commits > 0
 
 
 @pytest.mark.parametrize("way", WAYS_IN)
 def test_signed_thinking_is_sent_until_a_commit_and_never_after(way):
     gc = ContextGC(4000, pins=PINS)
-    with AnthropicServer(reading(12)) as server:
+    with AnthropicServer(with_notes(reading(12))) as server:
         model = server.model() if way in ("middleware", "hook") else server.model().bind_tools([read, *gc.tools])
         agent = build(way, gc, model, [read], system="You review code.", checkpointer=InMemorySaver())
         history = agent.invoke(say("Review."), THREAD)["messages"]
     assert server.rejections == []
     assert server.prefix_breaks
-    for number, (earlier, later) in enumerate(zip(server.requests, server.requests[1:], strict=False), 1):
+    for earlier, later in zip(server.calls, server.calls[1:], strict=False):
+        number = server.requests.index(earlier) + 1
         assert thoughts(later) == ([*thoughts(earlier), number] if later.extends(earlier) else [])
     assert all(message.content[0]["type"] == "thinking" for message in history if message.type == "ai")
 
@@ -156,7 +158,7 @@ def test_two_agents_take_turns_on_one_history_that_ends_on_a_reply():
 )
 def test_a_fallback_takes_over_and_hands_back_in_mid_thread(first, second, ours_last):
     require("langchain-anthropic", "1.9")  # Older clients cannot read a history that another provider wrote.
-    script = iter(reading(12))
+    script = with_notes(reading(12))
 
     def mock(kind):
         return kind(script, bypass=True) if kind is GeminiServer else kind(script)
@@ -173,7 +175,7 @@ def test_a_fallback_takes_over_and_hands_back_in_mid_thread(first, second, ours_
         middleware = [ModelFallbackMiddleware(spare.model()), ContextGC(5000, pins=PINS).middleware()]
         agent = create_agent(model, [read], middleware=[*(middleware if ours_last else middleware[::-1]), outage])
         assert agent.invoke(say("Review."), THREAD)["messages"][-1].text == "Done."
-    assert (len(primary.requests), len(spare.requests)) == (10, 3)
+    assert (len(primary.calls), len(spare.calls)) == (10, 3)
     # Listed first, the collector cannot see the fallback, and learns of it only from a refusal.
     assert len(primary.rejections + spare.rejections) <= (0 if ours_last else 2)
 

@@ -10,8 +10,8 @@ from langgraph_ctxgc import Collection, ContextGC
 from tests.support import mock_anthropic_tools as claude
 from tests.support.agents import THREAD, Scripted, build, reads, say
 from tests.support.mock_providers import AnthropicServer, ResponsesServer
-from tests.support.mock_server import Raw
-from tests.support.server_tools import agent_on, prose, read_report, reports, sent, with_notes
+from tests.support.mock_server import Raw, with_notes
+from tests.support.server_tools import agent_on, prose, read_report, reports, sent
 from tests.support.versions import require
 
 

@@ -14,8 +14,8 @@ from langgraph_ctxgc import Collection, ContextGC
 from tests.support import mock_anthropic_tools as claude
 from tests.support.agents import THREAD
 from tests.support.mock_providers import AnthropicServer, ResponsesServer
-from tests.support.mock_server import Raw
-from tests.support.server_tools import NOTE, asks_for_note, handbook, prose
+from tests.support.mock_server import NOTE, Raw, asks_for_note
+from tests.support.server_tools import handbook, prose
 from tests.support.versions import require
 
 TURNS = 7

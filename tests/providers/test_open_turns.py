@@ -11,18 +11,8 @@ from langgraph_ctxgc.errors import ContextGCWarning
 from tests.support import mock_anthropic_tools as claude
 from tests.support.agents import THREAD, WAYS_IN, build, say
 from tests.support.mock_providers import AnthropicServer
-from tests.support.mock_server import Raw
-from tests.support.server_tools import (
-    NOTE,
-    agent_on,
-    asks_for_note,
-    prose,
-    read_report,
-    report,
-    reports,
-    sent,
-    with_notes,
-)
+from tests.support.mock_server import NOTE, Raw, asks_for_note, with_notes
+from tests.support.server_tools import agent_on, prose, read_report, report, reports, sent
 from tests.support.versions import require
 
 DONE = claude.text("Done.")
@@ -65,7 +55,7 @@ def test_a_continuation_extends_the_request_that_was_paused(in_state, tmp_path):
     with gc, AnthropicServer(with_notes(script)) as server:
         history = agent_on(server.model(), gc, before=continuing()).invoke(say("Compare."), THREAD)["messages"]
         commits = len(gc.thread(THREAD).events("commit"))
-    asked = [request for request in server.requests if not asks_for_note(request.body)]
+    asked = server.calls
     assert server.rejections == []
     assert all(continued.extends(first) for first, continued in zip(asked[::2], asked[1::2], strict=False))
     assert 0 < len(server.requests) - len(asked) <= commits
@@ -127,7 +117,7 @@ def test_an_open_turn_that_is_larger_than_the_budget_is_finished_and_then_folded
     with AnthropicServer(with_notes(script)) as server, pytest.warns(ContextGCWarning, match="must go back whole"):
         agent_on(server.model(), ContextGC(6_000), before=continuing()).invoke(say("Compare."), THREAD)
     assert server.rejections == []
-    assert [request.tokens > 6_000 for request in server.requests if not asks_for_note(request.body)] == [
+    assert [request.tokens > 6_000 for request in server.calls] == [
         False,
         True,
         False,

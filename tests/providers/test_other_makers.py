@@ -14,7 +14,7 @@ from tests.support.mock_anthropic import ChatBedrockServer, InvokeServer
 from tests.support.mock_ollama import OllamaServer
 from tests.support.mock_openai import MistralServer
 from tests.support.mock_providers import AnthropicServer, BedrockServer, ResponsesServer, read, reading
-from tests.support.mock_server import require
+from tests.support.mock_server import require, with_notes
 from tests.support.versions import has
 
 PINS = ["Never push to main."]
@@ -93,11 +93,11 @@ def test_another_maker_behind_anthropics_api_keeps_its_thinking_through_commits(
 )
 def test_roles_alternate_around_pins_and_digests_and_the_history_gains_nothing(way, name, provider, refusals):
     gc = ContextGC(5000, pins=PINS, provider=provider)
-    with MistralServer([*reading(8), AIMessage("Done."), *reading(6, start=8)]) as server:
+    with MistralServer(with_notes([*reading(8), AIMessage("Done."), *reading(6, start=8)])) as server:
         agent = agent_for(way, gc, server.model(model=name))
         agent.invoke(say("Review."), THREAD)
         messages = agent.invoke(say("Now the rest."), THREAD)["messages"]
-    assert (len(server.rejections), len(server.requests), len(messages)) == (refusals, 16, 32)
+    assert (len(server.rejections), len(server.calls), len(messages)) == (refusals, 16, 32)
     assert 0 < server.prefix_breaks < 6
     assert all(PINS[0] in json.dumps(request.body) for request in server.requests)
 
@@ -115,7 +115,7 @@ def test_turns_are_added_only_where_one_is_missing_and_never_move():
 class TestOllama:
     def pinned(self, budget, way="middleware", **options):
         """Whether the model could read the pin in every call."""
-        with OllamaServer(reading(16)) as server:
+        with OllamaServer(with_notes(reading(16))) as server:
             agent_for(way, ContextGC(budget, pins=PINS), server.model(**options)).invoke(say("Review."), THREAD)
         return all(PINS[0] in json.dumps(request.body) for request in server.requests)
 

@@ -8,6 +8,8 @@ from langgraph_ctxgc import ContextGC
 from langgraph_ctxgc.errors import BudgetError
 from tests.support.agents import THREAD, Scripted, breaks, build, call, reads, say, size, source
 from tests.support.mock_providers import SERVERS, AnthropicServer, ChatServer, read, reading
+from tests.support.mock_server import with_notes
+from tests.support.server_tools import prose
 
 
 def overflow(_):
@@ -16,10 +18,10 @@ def overflow(_):
 
 @pytest.mark.parametrize("kind", SERVERS)
 def test_a_window_smaller_than_the_budget_is_found_once_and_then_kept(kind):
-    with kind(reading(16), window=4000) as server:
+    with kind(with_notes(reading(16)), window=4000) as server:
         agent = build("middleware", ContextGC(50_000), server.model(), [read])
         assert agent.invoke(say("Review."), THREAD)["messages"][-1].text == "Done."
-    assert (server.rejections, len(server.requests), len(server.overflows)) == ([], 17, 1)
+    assert (server.rejections, len(server.calls), len(server.overflows)) == ([], 17, 1)
 
 
 @pytest.mark.parametrize("way", ["middleware", "attach", "wrap"])
@@ -27,7 +29,7 @@ async def test_one_giant_result_and_one_giant_user_message_are_cut_to_the_window
     @tool
     def dump() -> str:
         """Print everything."""
-        return source("dump.py", 900)
+        return prose("north", 1500)
 
     with ChatServer([AIMessage("", tool_calls=[{**call("dump"), "id": "a"}])], window=3000) as server:
         agent = build(way, ContextGC(200_000), server.model(), [dump], checkpointer=InMemorySaver())
@@ -55,7 +57,7 @@ def test_a_window_that_nothing_fits_gives_one_clear_error():
 
 def test_a_limit_that_was_found_lapses():
     now = [0]
-    with ChatServer([*reading(8), AIMessage("Done."), *reading(10, start=8)], window=3000) as server:
+    with ChatServer(with_notes([*reading(8), AIMessage("Done."), *reading(10, start=8)]), window=3000) as server:
         gc = ContextGC(50_000, clock=lambda: now[0])
         agent = build("middleware", gc, server.model(), [read], checkpointer=InMemorySaver())
         agent.invoke(say("Review."), THREAD)

@@ -8,8 +8,8 @@ from langgraph_ctxgc import Cache, ContextGC
 from tests.support import mock_anthropic_tools as claude
 from tests.support.agents import THREAD, say
 from tests.support.mock_providers import AnthropicServer
-from tests.support.mock_server import Raw
-from tests.support.server_tools import agent_on, prose, read_report, reports, with_notes
+from tests.support.mock_server import Raw, with_notes
+from tests.support.server_tools import agent_on, prose, read_report, reports
 from tests.support.versions import require
 
 

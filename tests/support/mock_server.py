@@ -14,9 +14,11 @@ import re
 import threading
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from itertools import repeat
 
 from langchain_core.messages import AIMessage
 
+NOTE = "The work goes on."
 _BASE64 = re.compile(r"iVBORw0KGgo[\w+/=-]*")
 _IMAGE = "." * 4000
 
@@ -32,6 +34,26 @@ def require(condition, reason):
 
 def digest(*values):
     return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()
+
+
+def asks_for_note(body):
+    last = [
+        message
+        for message in body.get("messages") or body.get("input") or body["contents"]
+        if message.get("role") != "system"
+    ][-1]
+    return "<ctxgc-handoff" in json.dumps(last)
+
+
+def with_notes(script):
+    """The script, in which a request for a note takes no turn."""
+    replies = iter(script)
+
+    def answer(body):
+        reply = AIMessage(NOTE) if asks_for_note(body) else next(replies, AIMessage("Done."))
+        return reply(body) if callable(reply) else reply
+
+    return repeat(answer)
 
 
 class Raw:
@@ -81,6 +103,11 @@ class MockServer:
     def __exit__(self, *_):
         self._http.shutdown()
         self._http.server_close()
+
+    @property
+    def calls(self):
+        """The requests that did not ask for a note."""
+        return [request for request in self.requests if not asks_for_note(request.body)]
 
     @property
     def prefix_breaks(self):

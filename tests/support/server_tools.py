@@ -1,17 +1,13 @@
 """An agent on a mock server whose script may hold the provider's own blocks."""
 
 import json
-from itertools import repeat
 
 from langchain.agents import create_agent
-from langchain_core.messages import AIMessage
 from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
 
 from tests.support import mock_anthropic_tools as claude
 from tests.support.mock_server import Raw
-
-NOTE = "The depots are being compared."
 
 
 def prose(seed, sentences):
@@ -40,26 +36,6 @@ def reports(count, start=100):
     return [Raw(read_report(page)) for page in range(start, start + count)]
 
 
-def asks_for_note(body):
-    last = [
-        message
-        for message in body.get("messages") or body.get("input") or body["contents"]
-        if message.get("role") != "system"
-    ][-1]
-    return "<ctxgc-handoff" in json.dumps(last)
-
-
-def with_notes(script):
-    """The script, in which a request for a note takes no turn."""
-    replies = iter(script)
-
-    def answer(body):
-        reply = AIMessage(NOTE) if asks_for_note(body) else next(replies, AIMessage("Done."))
-        return reply(body) if callable(reply) else reply
-
-    return repeat(answer)
-
-
 def agent_on(model, gc, *tools, before=()):
     middleware = [*before, gc.middleware()]
     return create_agent(model, [report, handbook, *tools], middleware=middleware, checkpointer=InMemorySaver())
@@ -67,4 +43,4 @@ def agent_on(model, gc, *tools, before=()):
 
 def sent(server):
     """The agent's own requests, as JSON text."""
-    return [json.dumps(request.body) for request in server.requests if not asks_for_note(request.body)]
+    return [json.dumps(request.body) for request in server.calls]
