@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, get_type_hints
 
 from langchain_core.messages import AIMessage, BaseMessage
@@ -23,6 +23,7 @@ from langgraph_ctxgc.adapters.shapes import (
     map_sends,
     map_update,
     messages_in,
+    value_in,
     with_messages,
     with_write,
     with_write_in,
@@ -95,8 +96,13 @@ class _Visit:
         entries = read_channel(config, STATE_KEY)
         self._has_key = entries is not MISSING
         stored = entry_of(entries if self._has_key else entries_in_replies(self._history, self._name), self._name)
+        key = spec.messages_key
+        was_sent = not isinstance(state, list | tuple) and read_channel(config, key) != value_in(state, key)
         self.call = RetryingCall(
-            spec.host.collector, lambda: spec.call(self._history, stored, config, self._name), config, errands
+            spec.host.collector,
+            lambda: replace(spec.call(self._history, stored, config, self._name), one_of_many=was_sent),
+            config,
+            errands,
         )
 
     def stop(self) -> Any:

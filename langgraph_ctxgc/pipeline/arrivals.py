@@ -25,7 +25,7 @@ def take_in_arrivals(agenda: Agenda, inputs: ViewInputs) -> Decision:
     context, heap, state = agenda.context, inputs.heap, agenda.context.state
     last = heap.get(state.sent.newest)
     rewritten = state.sent.newest is not None and not (last and last.chain == state.sent.chain)
-    deleted = trimmed_away(heap, state.sent) if rewritten else ()
+    deleted = trimmed_away(heap, state.sent) if rewritten and not context.call.one_of_many else ()
     if rewritten:
         state = _following_rewrite(without(deleted, state, inputs) if deleted else state, inputs)
         agenda = replace(agenda, context=replace(context, state=state))

@@ -95,6 +95,8 @@ class ModelCall:
     queries: bool = False
     sees_all: bool = True
     """False where the model node may add system text or tools of its own."""
+    one_of_many: bool = False
+    """A `Send` brought messages other than the state's, so the last call may belong to another conversation."""
     ceiling: int | None = None
     """The size to stay under, after the provider refused a larger request."""
     reasoning_refused: bool = False

@@ -10,6 +10,7 @@ from langgraph_ctxgc import ContextGC
 from langgraph_ctxgc.errors import ContextGCWarning
 from tests.support.agents import THREAD, Scripted, call, read_file, reads, say, source, text
 from tests.support.mock_providers import AnthropicServer, read, reading
+from tests.support.mock_server import with_notes
 from tests.support.versions import has, require
 
 BUDGET = 9000 if has("deepagents", "0.7") else 12_000  # Older ones have a longer system prompt.
@@ -24,7 +25,7 @@ def test_a_sub_agent_collects_its_own_history_and_leaves_nothing_in_its_parents(
     script = [*reading(14), AIMessage("", tool_calls=[task]), *reading(14, start=100), AIMessage("Billing is sound.")]
     auditor = {"name": "auditor", "description": "Audits.", "system_prompt": "You audit."}
     auditor["middleware"] = [gc.middleware(replace_summarizer=True)]
-    with AnthropicServer(script) as server:
+    with AnthropicServer(with_notes(script)) as server:
         # The window is so small that the agent's own summariser would run.
         model = server.model(profile={"max_input_tokens": BUDGET})
         middleware = [gc.middleware(replace_summarizer=True)]
@@ -32,7 +33,7 @@ def test_a_sub_agent_collects_its_own_history_and_leaves_nothing_in_its_parents(
             model, [read], middleware=middleware, subagents=[auditor], checkpointer=InMemorySaver()
         )
         history = agent.invoke(say("Review the shop."), THREAD)["messages"]
-    bodies = [json.dumps(request.body["messages"]) for request in server.requests]
+    bodies = [json.dumps(request.body["messages"]) for request in server.calls]
     assert (server.rejections, len(bodies), len(history)) == ([], 31, 32)
     assert max(request.tokens for request in server.requests) <= BUDGET
     assert all(PINS[0] in body for body in bodies)
@@ -56,7 +57,8 @@ def test_recall_works_in_a_deep_agent():
 
 
 def test_a_summariser_that_runs_ahead_of_the_collector_is_warned_of():
-    with AnthropicServer(reading(16)) as server, pytest.warns(ContextGCWarning, match="replace_summarizer=True"):
+    script = with_notes(reading(16))
+    with AnthropicServer(script) as server, pytest.warns(ContextGCWarning, match="replace_summarizer=True"):
         model = server.model(profile={"max_input_tokens": BUDGET})
         create_deep_agent(model, [read], middleware=[ContextGC(BUDGET).middleware()]).invoke(say("Review."), THREAD)
     assert server.rejections == []

@@ -28,6 +28,7 @@ from tests.support.agents import (
     wire,
 )
 from tests.support.mock_providers import AnthropicServer, read, reading
+from tests.support.mock_server import with_notes
 
 BUDGET = 5000
 Messages = Annotated[list, add_messages]
@@ -119,6 +120,21 @@ def test_one_node_sent_several_conversations_at_once_keeps_them_apart():
         assert "Be brief." in text(request)
 
 
+@pytest.mark.parametrize("opening", [[], [HumanMessage("Compare the drafts.", id="task")]])
+def test_what_one_sent_conversation_lacks_of_another_is_not_taken_for_trimmed(opening):
+    gc, model = ContextGC(BUDGET, agent_tools=[]), Scripted()
+    steps = build("middleware", ContextGC(50_000), Scripted(script=reads(2))).invoke(say("Start."))["messages"][1:-1]
+    builder = StateGraph(State).add_node("agent", lambda state: {"messages": [model.invoke(state["messages"])]})
+    builder.add_conditional_edges(
+        START, lambda state: Send("agent", {"messages": [*opening, state["messages"][-1], *steps]})
+    )
+    gc.attach(builder, model_node="agent")
+    graph = builder.compile(checkpointer=InMemorySaver())
+    for words in ("Argue for the buyer.", "Argue for the seller."):
+        graph.invoke(say(words), THREAD)
+    assert ["buyer" in text(request) for request in model.requests] == [True, False]
+
+
 def test_parallel_model_nodes_each_keep_their_own_state():
     gc, builder = ContextGC(BUDGET, agent_tools=[]), StateGraph(State)
     models = {name: Scripted(script=[f"{name} {n}: " + "and so on " * 90 for n in range(18)]) for name in ("a", "b")}
@@ -138,7 +154,8 @@ def test_parallel_model_nodes_each_keep_their_own_state():
 @pytest.mark.parametrize("way", ["middleware", "attach"])
 def test_a_subgraph_adds_nothing_of_ours_to_its_parent(way, memory):
     gc = ContextGC(BUDGET, pins=["Never push to main."])
-    with AnthropicServer([*reading(2), AIMessage("Half."), *reading(10, start=2), AIMessage("All.")]) as server:
+    script = [*reading(2), AIMessage("Half."), *reading(10, start=2), AIMessage("All.")]
+    with AnthropicServer(with_notes(script)) as server:
         inner = build(way, gc, server.model(), [read], checkpointer=memory)
         parent = StateGraph(State).add_node("inner", inner).add_edge(START, "inner").compile(InMemorySaver())
         for words in ("Review.", "Go on.", "Thanks."):
@@ -165,7 +182,7 @@ def test_going_back_to_any_checkpoint_repeats_its_request(way):
 @pytest.mark.parametrize("change", ["edit the task", "edit a result", "remove a result", "add a reply"])
 def test_update_state_after_a_commit(change, way):
     gc = ContextGC(BUDGET)
-    with AnthropicServer(reading(9)) as server:
+    with AnthropicServer(with_notes(reading(9))) as server:
         graph = build(way, gc, server.model(), [read], checkpointer=InMemorySaver())
         history = graph.invoke(say("Review."), THREAD)["messages"]
         update = {

@@ -111,12 +111,13 @@ def reasons_to_commit(prompts, way):
     return [event.reason for event in gc.thread("one").events("commit")]
 
 
-@pytest.mark.parametrize("way", ["middleware", "attach"])
-def test_a_system_prompt_that_holds_the_time_is_pointed_out_and_the_gate_counts_on_no_cache(way):
+@pytest.mark.parametrize(("way", "reason"), [("middleware", "saving beats rewrite"), ("attach", "cache cold")])
+def test_a_system_prompt_that_holds_the_time_is_pointed_out_and_the_gate_counts_on_no_cache(way, reason):
+    """Without a cache a commit is free, but for its note. On this cache's terms it would wait for a full budget."""
     prompts = (f"You review code.\nIt is now 09:{minute:02}. Be brief." for minute in itertools.count())
     place = r"line 2, column 15: 'It is now 09:02\. Be brief\.' became 'It is now 09:03\. Be brief\.'"
     with pytest.warns(ContextGCWarning, match=place) as warned:
-        assert set(reasons_to_commit(prompts, way)) == {"cache cold"}
+        assert set(reasons_to_commit(prompts, way)) == {reason}
     assert len(warned) == 1
 
 
@@ -127,7 +128,7 @@ def test_a_system_prompt_that_changes_now_and_then_is_no_cause_for_alarm(way):
 
 def test_the_gate_counts_on_the_cache_again_once_the_prompt_holds_still():
     with pytest.warns(ContextGCWarning, match="changes from call to call"):
-        reasons = reasons_to_commit((f"Phase {min(n, 6)}." for n in itertools.count()), "middleware")
+        reasons = reasons_to_commit((f"Phase {min(n, 6)}." for n in itertools.count()), "attach")
     assert reasons and "cache cold" not in reasons
 
 

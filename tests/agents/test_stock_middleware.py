@@ -19,6 +19,7 @@ from pydantic import BaseModel
 from langgraph_ctxgc import ContextGC
 from tests.support.agents import THREAD, call, say, shell
 from tests.support.mock_providers import AnthropicServer, read, reading
+from tests.support.mock_server import NOTE, with_notes
 from tests.support.versions import has
 
 BUDGET = 7000
@@ -38,7 +39,7 @@ def run(request):
     with AnthropicServer() as server:
 
         def start(other, *middle, tools=(), end=(), **options):
-            server.script = iter([*reading(10), *middle, *reading(10, start=10), *end])
+            server.script = with_notes([*reading(10), *middle, *reading(10, start=10), *end])
             middleware = [*other, ContextGC(BUDGET, pins=["Never push to main."]).middleware()]
             middleware = middleware if request.param == "ours last" else middleware[::-1]
             saver = InMemorySaver()
@@ -82,7 +83,8 @@ def test_retry(run):
     pair = [ModelRetryMiddleware(initial_delay=0, on_failure="error"), flaky]
     # The fixture may reverse the list, and the retry has to stay outside what fails.
     _, state = run(pair if run.sees_all else pair[::-1])
-    assert (len(state["messages"]), len(failures)) == (42, 42)
+    assert (len(state["messages"]), len(run.server.calls)) == (42, 21)
+    assert NOTE in str(run.server.calls[-1].body)
 
 
 def test_todo_list(run):
@@ -99,7 +101,7 @@ def test_a_tool_that_was_found_by_search_stays_bound_after_the_search_is_folded(
     search = ToolSearchMiddleware(searchable_tools=["shell"])
     middle, end = calling(search.tools[0].name, query="run a command"), [calling("shell", command="test")]
     _, state = run([search], middle, tools=[shell({"test": "tested"})], end=end)
-    bound = [any(tool["name"] == "shell" for tool in sent.body["tools"]) for sent in run.server.requests]
+    bound = [any(tool["name"] == "shell" for tool in sent.body["tools"]) for sent in run.server.calls]
     assert bound == [False] * 11 + [True] * 12
     assert state["messages"][-2].text == "tested"
 
@@ -111,7 +113,7 @@ def test_structured_output(run):
 
 def test_context_editing_that_rewrites_the_messages_we_are_given():
     editing = ContextEditingMiddleware(edits=[ClearToolUsesEdit(trigger=2000, keep=2)])
-    with AnthropicServer(reading(8)) as server:
+    with AnthropicServer(with_notes(reading(8))) as server:
         agent = create_agent(server.model(), [read], middleware=[editing, ContextGC(BUDGET).middleware()])
         history = agent.invoke(say("Review."), THREAD)["messages"]
     assert server.rejections == []

@@ -170,7 +170,7 @@ def test_a_sub_agent_shares_what_it_learns_only_through_a_namespace(new_gc, name
 
 
 def test_a_milestone_is_a_fact_of_its_own_thread(new_gc):
-    gc, found = new_gc(memory=Memory(namespace="repo")), []
+    gc, found = new_gc(memory=Memory(namespace="repo"), agent_tools=["milestone"]), []
     run(gc, [call("milestone", done=["Migrated the schema"]), lambda _: found.extend(gc.facts.search("schema")) or "."])
     assert [fact.type for fact in found] == ["progress"]
     assert gc.facts.search("schema") == []

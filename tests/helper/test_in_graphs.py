@@ -37,6 +37,11 @@ def collector(helper, **options):
     return ContextGC(8000, model=helper, embeddings=WordEmbeddings(), clock=lambda: 1_750_000_000, **options)
 
 
+def summariser(helper, **options):
+    """The helper writes summaries only in place of notes."""
+    return collector(helper, handoff=False, **options)
+
+
 def diligent(request):
     """Does each job properly."""
     steps = re.findall(r'<step address="(s\d+)">', request)
@@ -64,7 +69,7 @@ def unhurried(script):
 @pytest.mark.parametrize("way", WAYS_IN)
 def test_a_summary_replaces_the_old_steps_and_the_helper_is_billed(way):
     helper = HelperModel(answers=[diligent])
-    with collector(helper, pins=["Never push to main."]) as gc:
+    with summariser(helper, pins=["Never push to main."]) as gc:
         model = unhurried([*reads(24), "Done."])
         build_with_facts(way, gc, model, checkpointer=InMemorySaver()).invoke(say("Survey the parts."), THREAD)
         let_the_helper_finish()
@@ -87,7 +92,7 @@ def test_no_summary_is_paid_for_that_is_not_shown_unless_the_run_ends_just_befor
         return diligent(request).replace("HELPER-SUMMARY", f"SUMMARY-{len(summaries_asked(helper))}")
 
     helper = HelperModel(answers=[lambda request: numbered(request) if request.startswith("Summarise") else notes()])
-    with collector(helper) as gc:
+    with summariser(helper) as gc:
         model = unhurried(reads(steps))
         build("middleware", gc, model).invoke(say("Survey the parts."), THREAD)
     shown = {name for request in model.requests for name in re.findall(r"SUMMARY-\d+", text(request))}
@@ -117,7 +122,7 @@ def test_full_compaction_gets_under_the_threshold_when_the_passes_cannot(cause):
     tools = [read_file, shell({"git push origin main": "remote: error: GH006: Protected branch\nExit code 1"})]
     runs = []
     for helper in (None, HelperModel(answers=[diligent])):
-        with collector(helper, pins=["Never push to main."], enforce=False, agent_tools=["recall"], **options) as gc:
+        with summariser(helper, pins=["Never push to main."], enforce=False, agent_tools=["recall"], **options) as gc:
             model = unhurried(script)
             build("middleware", gc, model, tools).invoke(say(task), THREAD)
             runs.append((model.requests, gc.thread(THREAD).events("commit")))
@@ -137,7 +142,7 @@ def test_full_compaction_gets_under_the_threshold_when_the_passes_cannot(cause):
 def test_a_bad_summary_changes_nothing(way, answer):
     runs = []
     for helper in (None, HelperModel(answers=[answer])):
-        with collector(helper) as gc:
+        with summariser(helper) as gc:
             model = unhurried(reads(10))
             build(way, gc, model).invoke(say("Survey the parts."), THREAD)
         runs.append([wire(request) for request in model.requests])
@@ -145,13 +150,16 @@ def test_a_bad_summary_changes_nothing(way, answer):
     assert runs[0] == runs[1]
 
 
+@pytest.mark.filterwarnings("ignore:Three handoff notes")
 @pytest.mark.parametrize("way", WAYS_IN)
-def test_a_failing_helper_is_called_three_times_and_collection_goes_on(way):
+def test_a_failing_helper_is_given_three_jobs_and_three_notes_and_collection_goes_on(way):
     helper = HelperModel(answers=[RuntimeError("overloaded")])
     with pytest.warns(ContextGCWarning, match="overloaded.*goes on without it"), collector(helper) as gc:
-        model = Scripted(script=reads(16))
+        model = Scripted(script=reads(30))
         build(way, gc, model).invoke(say("Survey the parts."), THREAD)
-    assert len(helper.requests) == 3
+    for_notes = sum("<ctxgc-handoff" in request for request in helper.requests)
+    assert len(helper.requests) - for_notes == 3
+    assert for_notes == (0 if way == "middleware" else 3) < len(breaks(model.requests))
     assert max(map(size, model.requests)) <= 8000
 
 

@@ -56,7 +56,7 @@ def test_each_commit_says_what_it_took_and_a_fresh_process_reads_it(location):
             assert len(commit.addresses) == len(commit.hashes) == len(commit.detail["edits"]) > 0
         first, newest = thread.explain(results(state)[0].id), thread.explain(results(state)[-1].id)
         assert (first.fate, [event.kind for event in first.events][:2]) == ("folded", ["trim", "commit"])
-        assert (newest.fate, newest.events) == ("shown", ())
+        assert newest.fate == "shown" and {event.kind for event in newest.events} <= {"deferral"}
         assert thread.explain(first.address) == first
         assert thread.explain(state["messages"][-1].id).fate == "absent"
         assert thread.recall(first.address) == source("big.py", 400)
@@ -144,7 +144,7 @@ class Chat:
 def test_a_rollback_brings_the_view_back_and_the_gate_lets_it_stand(location):
     with GCSaver(location) as saver:
         chat = Chat(saver)
-        chat.turn(call("read_file", path="big.py", lines=400))
+        chat.turn(call("read_file", path="big.py", lines=900))
         chat.read_until_a_commit()
         (*_, last) = breaks(chat.model.requests)
         before = wire(chat.model.requests[last - 1])
