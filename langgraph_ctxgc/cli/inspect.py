@@ -80,7 +80,8 @@ def run(args: argparse.Namespace) -> int | None:
     from langgraph_ctxgc.cli import inspect_facts, inspect_store, inspect_thread
     from langgraph_ctxgc.cli.stores import opened
 
-    with opened(args.db, create=args.action == "facts" and args.verb == "import") as database:
+    verb = args.verb if args.action == "facts" else args.action
+    with opened(args.db, writes=verb in ("import", "rollback", "prune"), create=verb == "import") as database:
         if args.action == "facts":
             inspect_facts.run(database.gc.facts, args)
         elif "thread" in args:

@@ -35,7 +35,8 @@ def _erase(args: argparse.Namespace) -> None:
     from langgraph_ctxgc import ContextGC, Memory
     from langgraph_ctxgc.cli.stores import opened
 
-    with opened(args.db) as database, ContextGC(store=database, memory=Memory(chroma=args.chroma)) as gc:
+    memory = Memory(chroma=args.chroma)
+    with opened(args.db, migrates=not args.dry_run) as database, ContextGC(store=database, memory=memory) as gc:
         erased = gc.erase(args.namespace, dry_run=args.dry_run)
     _report(args, erased.threads, vars(erased), f" and {_counted(erased.facts, 'fact')}")
     for line in erased.remains:
@@ -47,7 +48,7 @@ def _expire(args: argparse.Namespace) -> None:
     from langgraph_ctxgc.cli.stores import opened
     from langgraph_ctxgc.features.facts.upkeep import FactKeeper
 
-    with opened(args.db) as database:
+    with opened(args.db, migrates=not args.dry_run) as database:
         if database.saver is None:
             raise InputError("This store holds no checkpoints. If a GCSaver wraps another saver, call its expire().")
         FactKeeper(Memory(chroma=args.chroma).chroma).keep(database.store.database)

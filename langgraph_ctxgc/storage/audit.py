@@ -42,6 +42,7 @@ _SCHEMA = [
     # A copy of the time in the sealed body. Older events get theirs when a period is first asked for.
     ["ALTER TABLE ctxgc_events ADD COLUMN time REAL", "CREATE INDEX ctxgc_events_by_time ON ctxgc_events (time)"],
 ]
+SCHEMA_VERSION = len(_SCHEMA)
 _ONE_SCOPE = "thread_id = ? AND namespace = ? AND node = ?"
 _REMEMBERED_REQUESTS, _REMEMBERED_ENDS = 64, 4096
 _END = f"SELECT length, head FROM ctxgc_chains WHERE {_ONE_SCOPE}"
