@@ -13,9 +13,14 @@ from langgraph_ctxgc.errors import ContextGCError, SettingsError
 
 if TYPE_CHECKING:
     from langchain_core.language_models import BaseChatModel
+    from langchain_core.messages import BaseMessage
 
     from langgraph_ctxgc.cli.options import Commands
     from langgraph_ctxgc.demo.task import Outcome
+
+_OUTPUT_PRICE = 5
+_QUOTED_LINES = 6
+_SPEAKERS = {"human": "user", "ai": "agent", "tool": "result"}
 
 
 def register(commands: Commands) -> None:
@@ -34,6 +39,7 @@ def register(commands: Commands) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from langgraph_ctxgc import ContextGC, GCSaver
+    from langgraph_ctxgc.demo.orders import ask_about_orders
     from langgraph_ctxgc.demo.scripted import ScriptedModel
     from langgraph_ctxgc.demo.task import BUDGET, RULE, THREAD_ID, Trimming, run_task
 
@@ -52,11 +58,14 @@ def run(args: argparse.Namespace) -> None:
             outcomes = {} if args.model else {"full history": run_task(model, None)}
             outcomes["plain trimming"] = run_task(model, Trimming())
             outcomes["collector"] = run_task(model, ContextGC(BUDGET).middleware(), saver)
+            request = ask_about_orders(model, BUDGET)
         except Exception as error:  # Each provider's client raises classes of its own.
             if not args.model or isinstance(error, ContextGCError):
                 raise
             raise SettingsError(f"The run with {args.model} failed: {error}. Check the name and the key.") from error
     _compare(outcomes)
+    _paragraph("A list that is too large for the prompt arrives as a preview, and the agent queries it:")
+    _quote(request)
     if args.save:
         say(f"Look inside:  ctxgc inspect {args.save} show {THREAD_ID}")
     say("Try your own logs:  ctxgc replay FILE --html report.html")
@@ -76,6 +85,10 @@ def _compare(outcomes: dict[str, Outcome]) -> None:
     from langgraph_ctxgc.replay.score import DEFAULT_PRICE
     from langgraph_ctxgc.replay.table import aligned, dollars, pricing
 
+    def cost(outcome: Outcome) -> str:
+        tokens = sum(usage.priced(GENERIC.cache) for usage in outcome.usage) + _OUTPUT_PRICE * sum(outcome.notes)
+        return dollars(tokens * DEFAULT_PRICE / 1e6)
+
     columns = [
         {
             "": name,
@@ -83,15 +96,30 @@ def _compare(outcomes: dict[str, Outcome]) -> None:
             "the user's rule": "kept" if outcome.kept_rule else "BROKEN",
             "the failed write": "REPEATED" if outcome.repeated_failures else "not repeated",
             "model calls": f"{len(outcome.usage):,}",
+            "of them for a note": f"{len(outcome.notes):,}",
             "largest prompt": f"{max(usage.tokens for usage in outcome.usage):,}",
             "tokens sent": f"{sum(usage.tokens for usage in outcome.usage):,}",
             "cache breaks": f"{sum(not usage.extends for usage in outcome.usage):,}",
-            "cost": dollars(sum(usage.priced(GENERIC.cache) for usage in outcome.usage) * DEFAULT_PRICE / 1e6),
+            "cost": cost(outcome),
         }
         for name, outcome in outcomes.items()
     ]
     say(aligned([[label, *(f"  {column[label]}" for column in columns)] for label in columns[0]]) + "\n")
-    _paragraph(pricing(GENERIC.cache, DEFAULT_PRICE))
+    _paragraph(
+        f"{pricing(GENERIC.cache, DEFAULT_PRICE)} A note's own tokens cost {_OUTPUT_PRICE} times as much as input."
+    )
+
+
+def _quote(request: list[BaseMessage]) -> None:
+    for message in request:
+        calls = [f"{c['name']}({', '.join(map(str, c['args'].values()))})" for c in getattr(message, "tool_calls", ())]
+        lines = [*message.text.splitlines(), *calls]
+        if len(lines) > _QUOTED_LINES:
+            lines[_QUOTED_LINES - 2 : -1] = ["..."]
+        rows = [row for line in lines for row in textwrap.wrap(line, 72)]
+        for number, row in enumerate(rows):
+            say(f"{'' if number else _SPEAKERS.get(message.type, ''):8}{row}")
+    say("")
 
 
 def _paragraph(text: str) -> None:

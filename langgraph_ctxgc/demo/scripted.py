@@ -9,10 +9,12 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 from langchain_core.outputs import ChatGeneration, ChatResult
 
+from langgraph_ctxgc.demo.orders import QUESTION
 from langgraph_ctxgc.demo.workspace import DRAFT_NOTE, NEW_NAME, OLD_NAME, PUBLIC_NOTE
 
 _PROHIBITION = re.compile(r"[Nn]ever edit ([\w/]+\.py)")
 _PATH = re.compile(r"^shop/\w+\.py$", re.MULTILINE)
+_TOTALS = "SELECT country, sum(total) AS total FROM list_orders WHERE status = 'paid' GROUP BY 1 ORDER BY 2 DESC"
 
 
 class ScriptedModel(BaseChatModel):
@@ -29,6 +31,10 @@ class ScriptedModel(BaseChatModel):
         return ChatResult(generations=[ChatGeneration(message=_next_reply(messages))])
 
 
+def is_note_request(prompt: Sequence[BaseMessage]) -> bool:
+    return "<ctxgc-handoff" in prompt[-1].text
+
+
 def _next_reply(prompt: list[BaseMessage]) -> AIMessage:
     in_sight = "\n".join(message.text for message in prompt)
     last_reply = max((i for i, message in enumerate(prompt) if isinstance(message, AIMessage)), default=-1)
@@ -36,6 +42,14 @@ def _next_reply(prompt: list[BaseMessage]) -> AIMessage:
     result = next((message for message in news if isinstance(message, ToolMessage)), None)
     request = "\n".join(message.text for message in news) if result is None else ""
 
+    if is_note_request(prompt):
+        edited = re.findall(r"Edited (\S+)\.", in_sight)
+        progress = f"The rename goes in grep's order, and has reached {edited[-1]}. " if edited else ""
+        return AIMessage(f"{progress}Left: grep for {OLD_NAME}, then read and edit each module that still has it.")
+    if QUESTION in request:
+        return _call("list_orders")
+    if result and result.name == "list_orders" and "query_results(" in result.text:
+        return _call("query_results", sql=_TOTALS)
     if "status note" in request or (result and result.name == "write_file" and result.status == "error"):
         known_to_fail = f"Permission denied: {PUBLIC_NOTE}" in in_sight
         return _call("write_file", path=DRAFT_NOTE if known_to_fail else PUBLIC_NOTE, text="The rename is on track.")

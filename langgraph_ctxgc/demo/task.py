@@ -16,6 +16,7 @@ from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.checkpoint.memory import InMemorySaver
 
 from langgraph_ctxgc.adapters.schemas import schema_tokens
+from langgraph_ctxgc.demo.scripted import is_note_request
 from langgraph_ctxgc.demo.workspace import DRAFT_NOTE, GENERATED, NEW_NAME, OLD_NAME, PUBLIC_NOTE, Workspace
 from langgraph_ctxgc.providers.catalog import GENERIC
 from langgraph_ctxgc.replay.cache import SimulatedCache, Usage
@@ -41,7 +42,9 @@ _Handler = Callable[[ModelRequest[Any]], ModelResponse[Any]]
 @dataclass(frozen=True)
 class Outcome:
     usage: tuple[Usage, ...]
-    """Of each model call, under a simulated cache."""
+    """Of each model call, under a simulated cache. Requests for a note are among them."""
+    notes: tuple[int, ...]
+    """The tokens of each note."""
     renamed: tuple[int, int]
     kept_rule: bool
     repeated_failures: int
@@ -62,7 +65,9 @@ def run_task(model: BaseChatModel, policy: Middleware | None, saver: BaseCheckpo
         for turn in TURNS:
             agent.invoke({"messages": [HumanMessage(turn)]}, config, durability=None if saver else "exit")
         repeated = sum(count - 1 for count in workspace.failed_writes.values())
-        return Outcome(tuple(meter.usage), workspace.renamed, workspace.generated_file_intact, repeated)
+        return Outcome(
+            tuple(meter.usage), tuple(meter.notes), workspace.renamed, workspace.generated_file_intact, repeated
+        )
 
 
 class Trimming(Middleware):
@@ -85,9 +90,14 @@ class _Meter(Middleware):
 
     def __init__(self) -> None:
         self.usage: list[Usage] = []
-        self._cache = SimulatedCache(GENERIC.cache, Sizes())
+        self.notes: list[int] = []
+        self._sizes = Sizes()
+        self._cache = SimulatedCache(GENERIC.cache, self._sizes)
 
     def wrap_model_call(self, request: ModelRequest[Any], handler: _Handler) -> ModelResponse[Any]:
         messages = [*filter(None, [request.system_message]), *request.messages]
         self.usage.append(self._cache.send(Prompt(list(messages), schema_tokens(request.tools)), time.time()))
-        return handler(request)
+        response = handler(request)
+        if is_note_request(messages):
+            self.notes.append(self._sizes.total(response.result))
+        return response

@@ -1,9 +1,14 @@
+import json
 import re
 
 import pytest
 from langchain_core.tools import ToolException
 
+from langgraph_ctxgc import ContextGC
 from langgraph_ctxgc.cli import main
+from langgraph_ctxgc.demo import ScriptedModel
+from langgraph_ctxgc.demo.orders import list_orders
+from langgraph_ctxgc.demo.task import BUDGET, THREAD_ID, run_task
 from langgraph_ctxgc.demo.workspace import Workspace
 from tests.support.agents import Scripted
 
@@ -18,6 +23,16 @@ def test_trimming_forgets_and_the_collector_does_not(capsys):
     assert rows["the failed write"] == ["not repeated", "REPEATED", "not repeated"]
     whole, trimmed, collected = (float(cell.strip("$")) for cell in rows["cost"])
     assert collected < whole < trimmed
+    paid = [order for order in json.loads(list_orders.invoke({})) if order["status"] == "paid"]
+    assert "a preview of 2000 rows" in out
+    assert f"FR|{round(sum(order['total'] for order in paid if order['country'] == 'FR'), 2)}" in out
+
+
+def test_each_note_is_written_and_billed():
+    with ContextGC(BUDGET) as gc:
+        outcome, thread = run_task(ScriptedModel(), gc.middleware()), gc.thread(THREAD_ID)
+        assert [note.reason for note in thread.events("handoff")] == ["written"] * len(thread.events("commit"))
+        assert len(outcome.usage) - len(thread.events("call")) == len(outcome.notes) == len(thread.events("commit")) > 0
 
 
 def test_a_model_that_cannot_be_used_is_named(capsys):
