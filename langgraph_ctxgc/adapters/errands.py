@@ -12,7 +12,6 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import BaseMessage, HumanMessage, get_buffer_string
 from langchain_core.runnables import Runnable, RunnableBinding, RunnableConfig, RunnableLambda
 from langgraph.constants import TAG_NOSTREAM
-from langgraph.errors import GraphBubbleUp
 
 from langgraph_ctxgc.pipeline.background import in_background
 from langgraph_ctxgc.pipeline.call import Request
@@ -24,7 +23,10 @@ _UNSTAMPED = re.compile(r"(lc_[0-9a-f-]{36})?")
 
 @dataclass(frozen=True)
 class ErrandRunner:
-    """How to reach a model with a prepared request."""
+    """How to reach a model with a prepared request.
+
+    An interrupt counts as an error. A resumed task does not repeat the errand, so its answer would go to the next one.
+    """
 
     send: Callable[[Request], BaseMessage] | None = None
     asend: Callable[[Request], Awaitable[BaseMessage]] | None = None
@@ -38,8 +40,6 @@ class ErrandRunner:
             return in_background(lambda: context.run(run.invoke, None, _quiet(config)), "ctxgc-errand").result(
                 _TIME_OUT
             )
-        except GraphBubbleUp:
-            raise
         except Exception as error:
             return error
 
@@ -49,8 +49,6 @@ class ErrandRunner:
             return request.errand.known
         try:
             return await asyncio.wait_for(self._traced(request).ainvoke(None, _quiet(config)), _TIME_OUT)
-        except GraphBubbleUp:
-            raise
         except Exception as error:
             return error
 

@@ -13,11 +13,11 @@ from langchain.agents.middleware import (
 from langchain.agents.structured_output import ToolStrategy
 from langchain_core.messages import AIMessage
 from langgraph.checkpoint.memory import InMemorySaver
-from langgraph.types import Command
+from langgraph.types import Command, interrupt
 from pydantic import BaseModel
 
 from langgraph_ctxgc import ContextGC
-from tests.support.agents import THREAD, call, say, shell
+from tests.support.agents import THREAD, Scripted, breaks, call, read_file, reads, say, shell
 from tests.support.mock_providers import AnthropicServer, read, reading
 from tests.support.mock_server import NOTE, with_notes
 from tests.support.versions import has
@@ -85,6 +85,23 @@ def test_retry(run):
     _, state = run(pair if run.sees_all else pair[::-1])
     assert (len(state["messages"]), len(run.server.calls)) == (42, 21)
     assert NOTE in str(run.server.calls[-1].body)
+
+
+def test_later_middleware_that_asks_a_person_about_each_call_gets_the_answer_to_that_call():
+    answers = []
+
+    @wrap_model_call
+    def review(request, handler):
+        answers.append((request.messages[-1].text, interrupt(request.messages[-1].text)))
+        return handler(request)
+
+    model, middleware = Scripted(script=reads(10)), [ContextGC(BUDGET).middleware(), review]
+    agent = create_agent(model, [read_file], middleware=middleware, checkpointer=InMemorySaver())
+    state = agent.invoke(say("Review."), THREAD)
+    while "__interrupt__" in state:
+        state = agent.invoke(Command(resume=state["__interrupt__"][0].value), THREAD)
+    assert breaks(model.requests)
+    assert answers == [(request[-1].text,) * 2 for request in model.requests]
 
 
 def test_todo_list(run):
