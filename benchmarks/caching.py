@@ -14,6 +14,7 @@ from langchain.agents.middleware import wrap_model_call
 from langgraph_ctxgc import Cache, ContextGC
 from tests.support.mock_anthropic import AnthropicServer, BedrockServer, ChatBedrockServer, InvokeServer
 from tests.support.mock_providers import read, reading
+from tests.support.mock_server import with_notes
 
 MODEL = "claude-sonnet-4-5"
 SYSTEM = "Review each file with care, and report what you find. " * 100
@@ -31,7 +32,7 @@ def caching(request: Any, handler: Any) -> Any:
 
 
 def bill(kind: Any, model: str, steps: int, middleware: Sequence[Any]) -> float:
-    with kind(reading(steps), reasoning=False) as server:
+    with kind(with_notes(reading(steps)), reasoning=False) as server:
         agent = create_agent(server.model(model=model), [read], system_prompt=SYSTEM, middleware=middleware)
         agent.invoke({"messages": [("user", "Review the parts.")]}, {"recursion_limit": 4 * steps + 10})
     assert not server.rejections, server.rejections

@@ -45,7 +45,9 @@ class Player(BaseChatModel):
     def bind_tools(self, tools: Any, **_: Any) -> "Player":
         return self
 
-    def _generate(self, *_: Any, **__: Any) -> ChatResult:
+    def _generate(self, messages: Any, *_: Any, **__: Any) -> ChatResult:
+        if "<ctxgc-handoff" in messages[-1].text:
+            return ChatResult(generations=[ChatGeneration(message=AIMessage("The work goes on."))])
         step = self.steps.pop(0) if self.steps else {"say": "Done.", "calls": []}
         self.due, self.played = list(step["calls"]), self.played + 1
         self.now += step.get("seconds", 0) * self.timed

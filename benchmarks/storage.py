@@ -51,6 +51,8 @@ class Reader(BaseChatModel):
         return self
 
     def _generate(self, messages: Any, stop: Any = None, run_manager: Any = None, **options: Any) -> ChatResult:
+        if "<ctxgc-handoff" in messages[-1].text:
+            return ChatResult(generations=[ChatGeneration(message=AIMessage(f"Read {self.calls} pages in order."))])
         self.on_step(self.calls)
         self.calls += 1
         call = {"name": "read_page", "args": {"number": self.calls}, "id": f"call_{self.calls}"}
