@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
     Detector = Callable[[ToolCall, ToolMessage], Diagnosis | bool | None]
 
-_DIGEST, _LEAST_DIGEST = 0.35, 0.23
+_DIGEST, _LEAST_DIGEST = 0.35, 0.22
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -34,8 +34,9 @@ def is_data(exchange: Exchange) -> bool:
 
 def is_a_log(exchange: Exchange) -> bool:
     printed = exchange.action.kind == "run" and not exchange.action.quotes
+    is_named_so = exchange.action.verbs & {"log", "logs"} or any(p.endswith(".log") for p in exchange.action.paths)
     return not exchange.result.table and (
-        bool(printed and exchange.failure) or is_log(exchange.result.text, printed=printed)
+        bool(printed and exchange.failure) or is_log(exchange.result.text, printed=printed or bool(is_named_so))
     )
 
 

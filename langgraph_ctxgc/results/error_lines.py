@@ -31,7 +31,8 @@ _ALL_WELL = re.compile(
     r"\b(?:0|no|without) (?:\w+ )?(?:err|fail)\w*|(?:err|fail)\w*\"? ?[:=] ?(?:0\b|none|null|false|\[\])"
 )
 _PASSED = re.compile(
-    r"^\W*(?:ok|pass|warn|info\b|debug\b|=== run)|warning\b ?[:\]]|(?:\.\.\. (?:ok|expected failure)|\bpassed)(?: +\[.*\])?$"
+    r"^\W*(?:ok|pass|warn|info\b|debug\b|=== run)|warning\b ?[:\]]"
+    r"|(?:\.\.\. (?:ok|expected failure)|\bpassed)(?: +\[.*\])?$"
 )
 _NAME = re.compile(r"[\w.-]*+[/_][\w./-]++|[\w-]++\.[a-z]{1,4}\b", re.ASCII)
 _COLOUR = re.compile(r"\x1b\[[0-9;?]{0,20}[A-Za-z]")

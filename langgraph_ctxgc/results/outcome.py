@@ -127,8 +127,10 @@ def _speaks_for_itself(action: Action, text: str, *, exited: bool) -> bool:
     opening = next(iter(evidence.content(text[:_BRIEF])), "")
     if action.kind != "read" and evidence.http_status(opening) and not (action.inquires and len(text) > _BRIEF):
         return True
-    if exited or (not opening.lower().startswith("error") and found_nothing(action, opening)):
+    if exited or (action.verbs and not opening.lower().startswith("error") and found_nothing(action, opening)):
         return False
+    if re.search(_KINDS["refusal"], opening.lower()) and not action.quotes and len(text) <= _BRIEF:
+        return True  # A person's no, in the tool's place.
     return evidence.is_error_message(action, text) or (not action.quotes and evidence.has_traceback(text))
 
 

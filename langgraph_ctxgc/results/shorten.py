@@ -26,8 +26,8 @@ class Shortened:
 
 def is_log(text: str, *, printed: bool) -> bool:
     """Whether most lines carry a time or a level, or, in what a command `printed`, open or close with one word."""
-    lines = [line for line in (text[:20_000].split("\n") + text[-20_000:].split("\n")) if line.strip()]
-    lines = [line[:200] for line in lines[:: len(lines) // _SAMPLED + 1]]
+    lines = text.split("\n")
+    lines = [line[:200] for line in lines[:: len(lines) // _SAMPLED + 1] if line.strip()]
     if sum(bool(_STAMPED.match(line)) for line in lines) * 2 > len(lines) > 8:
         return True
     ends = Counter(word for line in lines for words in [_WORD.findall(line)] for word in {*words[:1], *words[-1:]})

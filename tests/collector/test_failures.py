@@ -103,7 +103,7 @@ def test_a_small_budget_still_has_room_for_a_passing_failure():
 
 
 def test_a_no_from_the_user_is_an_answer_and_not_a_failure():
-    answer = "No, that is not possible this week."
+    answer = "Cannot ship this week."
     failures = [
         ContextGC(8_000).inspect(history("Go.", step(call(tool, text="Ship it?"), answer))).failures
         for tool in ("ask_user", "send_release")

@@ -128,7 +128,7 @@ def test_a_later_word_comes_after_the_one_it_replaces():
     messages = history("Go.", *work(3), "Use MySQL.", *work(9, 3), "Make that SQLite.", *work(9, 12), "Use Redis.")
     prompt = text(ContextGC(8_000).view(messages + history(*work(20, 21))))
     assert prompt.index("Use MySQL.") < prompt.index("Make that SQLite.") < prompt.index("Use Redis.")
-    assert prompt.index("Use Redis.") < prompt.index("What happened")
+    assert prompt.index("Use Redis.") < prompt.index("Log of work")
 
 
 def test_a_long_message_keeps_its_sentences_and_not_its_paste():
@@ -136,7 +136,7 @@ def test_a_long_message_keeps_its_sentences_and_not_its_paste():
     rule = "The replica belongs to the analytics team, so leave its settings alone."
     long = "\n".join(["Here is the log.", *paste[:150], rule, *paste[150:], "```", source("x.py"), "```", "Thanks!"])
     view = ContextGC(16_000).view(history("Go.", *work(2), long, *work(9), "Next.", *work(9, 9)))
-    assert rule in view[1].text and "took job" not in view[1].text and "compute" not in view[1].text
+    assert rule in view[1].text and "took job" not in view[1].text and "characters …]" in view[1].text
 
 
 def test_a_rule_outlasts_hundreds_of_later_remarks():

@@ -74,7 +74,7 @@ def test_the_digest_says_what_was_done_to_which_file_with_what_outcome_and_where
     digest = gc.view(messages)[1].text
     edited, tested = (entry.address for entry in gc.inspect(messages).objects[15:17])
     assert f"«src/auth.py»: 1 change ({edited})" in digest
-    assert f"{tested} shell «pytest» → «7 passed»" in digest
+    assert f"{tested}.1 shell «pytest» → 7 passed" in digest
     assert "MAX_LOGIN_ATTEMPTS = 3" not in digest
 
 

@@ -33,7 +33,11 @@ def test_messages_arguments_lines_and_ranges():
     assert recall(address=f"{WROTE}.1.content").text == source("new.py")
     assert recall(address=f"{DUMP}.1", lines="1-2").text == "tabs\tand  spaces \r\nünïcödé 中文"
     assert source("new.py") in recall(address=WROTE).text
-    assert [line.split()[1] for line in recall(address=f"{USER}..{WROTE}").text.split("\n")] == [USER, DUMP, WROTE]
+    assert [line.split()[1] for line in recall(address=f"{USER}..{WROTE}").text.split("\n")] == [
+        USER,
+        f"{DUMP}.1",
+        f"{WROTE}.1",
+    ]
 
 
 @pytest.mark.parametrize(

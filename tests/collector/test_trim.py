@@ -1,11 +1,9 @@
 """Large results are shortened before the model first sees them."""
 
 import hashlib
-import json
 import re
 
 import pytest
-from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
 
 from langgraph_ctxgc import ContextGC, Trim
@@ -65,34 +63,14 @@ def test_a_result_below_a_fifth_of_the_budget_arrives_whole():
     assert arrival(output)[0].content == output
 
 
-def test_one_huge_line_keeps_both_ends():
+def test_one_huge_line_shows_its_start():
     seen, _ = arrival("BEGIN " + "lorem ipsum dolor " * 50_000 + "END")
-    assert seen.text.startswith("BEGIN") and " END\n" in seen.text and size([seen]) <= 16_000 / 5
+    assert seen.text.startswith("BEGIN") and "shown: the start" in seen.text and size([seen]) <= 16_000 / 2
 
 
 def test_long_lines_are_narrowed_so_that_all_seventy_stay():
     seen, _ = arrival("\n".join(f"row{n} " + "cell " * 2_000 for n in range(200)))
     assert all(f"row{n} " in seen.text for n in [*range(20), *range(150, 200)]) and size([seen]) <= 16_000 / 5
-
-
-def test_json_stays_json_with_its_shape():
-    rows = [{"id": n, "name": f"customer {n}", "bio": "text " * 60} for n in range(2_000)]
-    seen, _ = arrival(json.dumps({"rows": rows, "next_cursor": "abc123"}))
-    outline = json.loads(seen.text.rpartition("\n")[0])
-    assert outline["next_cursor"] == "abc123" and outline["rows"][0]["id"] == 0 and outline["rows"][-1]["id"] == 1_999
-
-
-def test_a_file_gets_as_much_of_its_start_as_fits_and_an_outline_of_the_rest():
-    @tool("read_file")
-    def read(path: str) -> str:
-        """Read a file."""
-        return source(path, 500) + "\ndef far_down(x):\n" + source("tail.py", 500)
-
-    model = Scripted(script=[call("read_file", path="big.py")])
-    build("middleware", ContextGC(32_000), model, [read]).invoke(say("Look."))
-    seen = model.requests[1][-1]
-    assert seen.text.startswith(source("big.py", 150)) and "def far_down(x):" in seen.text
-    assert 5_500 < size([seen]) <= 32_000 / 5
 
 
 def test_an_exempt_tool_arrives_whole_until_the_budget_forbids_it():

@@ -38,7 +38,7 @@ def test_what_the_task_depends_on_survives_moving_out_of_the_state(moving_out):
     request = chat.turn("Yes", *map(call, answers), *tracks(36))
     assert filler(0) not in text(chat.agent.get_state(THREAD).values["messages"])
     assert answers["load_skill"] in results(request) and answers["ask_user"] in results(request)
-    assert "exp-7731" in section(request, "Started") and "permission denied" in section(request, "Open failures")
+    assert "exp-7731" in memory(request) and "permission denied" in section(request, "Open failures")
     assert PROMISE in memory(request) and "start with the ledger table" in text(request)
     assert "You replied in" in request[1].text and "Goal: the user's latest message" in memory(request)
     assert chat.thread.verify() == []

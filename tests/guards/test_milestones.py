@@ -23,7 +23,7 @@ def write_todos(todos: list[dict]) -> str:
 
 
 def agent(**settings):
-    return Agent([migrate, write_todos, read_file], **settings)
+    return Agent([migrate, write_todos, read_file], **{"agent_tools": ["recall", "milestone"], **settings})
 
 
 def plan(**items):

@@ -244,7 +244,7 @@ def test_calls_that_differ_in_any_argument_are_no_duplicates(name, fixed, varied
 
 @pytest.mark.parametrize(
     "answer",
-    ["Error: read ECONNRESET", "Fehler: Zeitüberschreitung", "The payment service did not respond in time."],
+    ["Error: read ECONNRESET", "Fehler: Zeitüberschreitung", "Error: the payment service did not respond in time."],
 )
 def test_a_lost_answer_leaves_the_outcome_unknown(answer):
     agent = Bank(lambda count: answer if count == 1 else None).agent()

@@ -6,7 +6,7 @@ import pytest
 from langchain.agents import create_agent
 from langchain.agents.middleware import ModelRetryMiddleware
 from langchain_core.exceptions import ContextOverflowError
-from langchain_core.messages import AIMessage
+from langchain_core.messages import AIMessage, HumanMessage, RemoveMessage
 from langgraph.checkpoint.memory import InMemorySaver
 
 from langgraph_ctxgc import Collection, ContextGC, GCSaver
@@ -201,8 +201,8 @@ def test_a_focus_reaches_the_next_note_alone():
 
 
 def test_a_focus_that_cannot_be_served_is_refused():
-    with pytest.raises(SettingsError, match="handoff=True"):
-        ContextGC(BUDGET).thread("one").commit(focus="limits")
+    with pytest.raises(SettingsError, match="handoff=False"):
+        ContextGC(BUDGET, handoff=False).thread("one").commit(focus="limits")
     with pytest.raises(InputError, match="at most 300"):
         ContextGC(BUDGET, handoff=True).thread("one").commit(focus="x" * 301)
 
@@ -219,7 +219,7 @@ def test_compact_folds_the_finished_work_under_the_agents_note_at_no_extra_call(
     assert breaks(model.requests) == [9]
     assert "All eight parts are sound." in next(message.text for message in after if message.id == "ctxgc-memory")
     assert size(after) < size(before)
-    assert sum(message.type == "tool" for message in after) <= 3
+    assert sum("_value_40 " in message.text for message in after if message.type == "tool") <= 3
 
 
 @pytest.mark.parametrize("note", ["", 7, "word " * 5000], ids=["empty", "number", "long"])
@@ -229,3 +229,32 @@ def test_compact_refuses_a_bad_note_and_folds_nothing(note):
     assert history[-2].status == "error"
     assert "at most" in history[-2].text
     assert not breaks(model.requests)
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        AIMessage("Found: the", response_metadata={"finish_reason": "PROHIBITED_CONTENT"}),
+        AIMessage("Found: the", response_metadata={"stop_reason": "end_turn", "normalized_finish_reason": "length"}),
+        AIMessage("One moment.", response_metadata={"stop_reason": "server_timeout"}),
+        AIMessage("No.", additional_kwargs={"refusal": "No."}),
+        AIMessage([{"type": "refusal", "refusal": "No."}], response_metadata={"status": "completed"}),
+    ],
+)
+def test_a_reply_that_the_provider_ended_is_no_note_and_the_one_before_stays(reply):
+    model = NoteWriter(script=reads(14), notes=["The index is stale.", reply])
+    run(model)
+    assert "The index is stale." in text(model.around_handoffs()[1][-1])
+
+
+@pytest.mark.parametrize("removed", [False, True])
+def test_what_the_application_takes_back_leaves_the_note(removed):
+    model = NoteWriter(script=["Hello.", "Noted.", *reads(10)], notes=["Her PIN is 5830."] * 9)
+    _, agent, _ = run(model)
+    agent.invoke({"messages": [HumanMessage("My PIN is 5830.", id="pin")]}, THREAD)
+    last = agent.invoke(say("Read on."), THREAD)["messages"][-1]
+    agent.invoke({"messages": [RemoveMessage(last.id), HumanMessage("Again.")]}, THREAD)
+    assert "Her PIN is 5830." in text(model.requests[-1])
+    agent.update_state(THREAD, {"messages": [RemoveMessage("pin") if removed else HumanMessage("[gone]", id="pin")]})
+    agent.invoke(say("Thanks."), THREAD)
+    assert "5830" not in text(model.sent[-1])

@@ -71,11 +71,15 @@ async def test_each_commit_follows_a_note_on_the_last_request(way, is_async):
     assert way == "middleware" or len(visits) == len(model.requests)
 
 
-def test_it_is_off_by_default():
+@pytest.mark.parametrize(
+    ("way", "settings", "asked"),
+    [("middleware", {}, True), ("middleware", {"handoff": False}, False), ("attach", {}, False), ("hook", {}, False)],
+)
+def test_it_is_on_wherever_the_model_can_be_reached_and_elsewhere_nothing_warns(way, settings, asked):
     model = NoteWriter(script=reads(8))
-    build("middleware", ContextGC(BUDGET), model).invoke(say("Review."), THREAD)
+    build(way, ContextGC(BUDGET, **settings), model).invoke(say("Review."), THREAD)
     assert breaks(model.requests)
-    assert not model.asked
+    assert bool(model.asked) == asked
 
 
 def test_a_commit_at_a_new_turn_repeats_the_last_request_too():

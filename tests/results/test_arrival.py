@@ -22,7 +22,7 @@ def prose(n, sentences):
 def test_records_arrive_as_one_table_that_is_not_called_cut():
     gc, requests = play([call("list_visits", page=1, size=90), "Done."])
     (shown,) = results(requests[-1])
-    assert all(f"|{visit(n)['patient']['code']}|" in shown for n in range(1, 90))
+    assert all(f"\n{n}|{visit(n)['patient']['code']}|" in shown.replace('"', "") for n in range(90))
     assert shown.count("municipal") == 1
     assert "cursor-1" in shown
     assert "trimmed" not in shown
@@ -52,7 +52,7 @@ def test_a_large_table_is_a_preview_at_any_budget_and_its_query_works(budget):
     _, requests = play([call("list_visits", page=1, size=900), follow_the_marker], budget=budget)
     preview, answer = results(requests[-1])
     assert "a preview of 900 rows" in preview
-    assert "id|patient_code|patient_ward|fee|tests\n0|00000|north" in preview
+    assert "id|patient_code|patient_ward|fee|tests\n0|00000|north" in preview.replace('"', "")
     assert "All values of patient_ward: north ×300" in preview
     assert size(requests[1]) < 600
     assert "900" in answer

@@ -23,7 +23,7 @@ values = st.recursive(scalars, lambda inner: st.lists(inner, max_size=2) | st.di
 def records(draw):
     keys = draw(st.lists(texts, min_size=1, max_size=4, unique=True))
     rows = draw(st.lists(st.dictionaries(st.sampled_from(keys), values), min_size=2, max_size=5))
-    same = {"a field whose long name makes a table worth while" * 4: draw(values)}
+    same = {"long enough to make a table worth while": "x" * 2_000, "same": draw(values)}
     return [{"id": n, **same, **row, "twin": n} for n, row in enumerate(rows)]
 
 

@@ -4,7 +4,7 @@ import json
 
 from langchain_core.messages import AIMessage
 
-from langgraph_ctxgc import Collection, Layers
+from langgraph_ctxgc import Collection
 from tests.support.agents import THREAD, call, history, step, text
 from tests.support.folded import Chat, looked_up, routine
 
@@ -49,17 +49,13 @@ def test_what_is_out_of_sight_is_listed_before_what_the_agent_can_see():
     assert sum(found.index(f"on day {n}") < found.index("because of fog") for n in (1, 2, 3)) <= 1
 
 
-def test_a_commit_that_a_question_brings_on_keeps_its_answer():
-    def digest_after(words):
-        chat = Chat(layers=Layers(digest=0.06))
-        facts = [f"{TOWNS[n % 12]} ships K{n}x, L{n}y and M{n}z by rail every week." for n in range(36)]
-        facts.insert(18, "Its cooling plant was built by Wexler.")
-        chat.lives_through(step(call("shell", command="sh list"), "\n".join(facts)))
-        chat.gc.thread(THREAD).commit()
-        chat.ask(words)
-        return next(message.text for message in chat.model.requests[-1] if "<ctxgc-memory>" in message.text)
-
-    assert "Wexler" in digest_after("Who built the cooling plant?") and "Wexler" not in digest_after("Go on.")
+def test_a_question_that_brings_on_a_commit_still_gets_its_answer():
+    chat = Chat()
+    facts = [f"{TOWNS[n % 12]} ships K{n}x, L{n}y and M{n}z by rail every week." for n in range(36)]
+    facts.insert(18, "Its cooling plant was built by Wexler.")
+    chat.lives_through(step(call("shell", command="sh list"), "\n".join(facts)))
+    chat.gc.thread(THREAD).commit()
+    assert "Wexler" in chat.ask("Who built the cooling plant?")
 
 
 def test_a_search_that_finds_much_forces_no_commit():

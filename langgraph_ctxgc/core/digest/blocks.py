@@ -123,7 +123,7 @@ def _memory(
     left -= count_tokens("\n".join(earlier))
 
     log = Log(objects, folded)
-    log.add_error_lines(failures_room)
+    log.add_error_lines(min(failures_room, room))
     has_note = bool(summary and summary.own)
     log.add_work(min(left, max(int(room * _LOG * (1 if has_note else 3)), _LEAST_LOG)))
     excerpts = Excerpts(near, unseen, [*in_sight, Text("\n".join([text, *log.chosen.values()]))])

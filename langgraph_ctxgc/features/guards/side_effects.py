@@ -15,6 +15,7 @@ from langgraph_ctxgc.features.guards.doubts import got_no_answer
 from langgraph_ctxgc.features.guards.marks import REPEAT_TOOL, as_run, refused_by
 from langgraph_ctxgc.features.guards.operations import Identity, Operation, Status
 from langgraph_ctxgc.pipeline.tool_guard import Objection, PendingCall
+from langgraph_ctxgc.results.outcome import diagnose
 from langgraph_ctxgc.results.repeats import is_made_to_be_repeated
 from langgraph_ctxgc.text.markers import inline, quote
 
@@ -54,6 +55,10 @@ def outcome_of(exchange: Exchange) -> tuple[Status, str]:
     message, failure = exchange.message, exchange.failure
     if message is None or not ran(exchange):
         return "failed", failure.cause if failure else "A person answered in the tool's place."
+    if not exchange.action.acts and not (exchange.detector and exchange.detector(exchange.call, message) is not None):
+        # Its name does not say that it acts, so "not found" was read as a finding.
+        action = replace(exchange.action, acts=True, inquires=False)
+        failure = diagnose(action, exchange.result.text, flagged=message.status == "error")
     if failure and got_no_answer(failure):
         return "unknown", failure.cause
     return ("failed", failure.cause) if failure and not failure.tentative else ("succeeded", "")

@@ -31,7 +31,7 @@ _TEXT_ALONE = "openai"
 """Chat Completions."""
 _PAGE_SHARE = 0.4
 """Of what the system text and the tools leave, so that two pages arrive whole in one step."""
-_FOR_THE_STEP, _LEAST_FOUND = 200, 600
+_FOR_THE_STEP, _LEAST_FOUND = 200, 400
 
 
 class Recall(Feature):
@@ -59,8 +59,9 @@ class Recall(Feature):
             wanted = Wanted(str(address), str(lines), str(query), every_match=is_search and int(page) > 1)
             page = int(page) - wanted.every_match
             archived = ArchivedHistory.at(thread.origin)
+            handoff = self._options.policy.handoff
             # A few more passages are not worth the commit that they would force.
-            spare = budget - thread.state.sent.tokens - _FOR_THE_STEP
+            spare = budget - thread.state.sent.tokens - _FOR_THE_STEP - (handoff.instruction if handoff else 0)
             wanted = replace(wanted, tokens=min(wanted.tokens, room * 3 // 4, spare if spare >= _LEAST_FOUND else room))
             text = recall_text(thread.heap, thread.state, wanted, archived)
             whole = wanted.address.strip() if not (query or lines or int(page) > 1) else ""
