@@ -54,7 +54,7 @@ class Layers:
     @property
     def retained(self) -> float:
         """The share that a commit is expected to leave."""
-        return self.digest / 2 + self.masked + self.recent + (self.failures + self.user_words) / 4
+        return self.digest / 2.2 + self.masked + self.recent + (self.failures + self.user_words) / 4
 
 
 def layers_below(threshold: float, layers: Layers) -> Layers:

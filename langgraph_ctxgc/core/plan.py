@@ -185,6 +185,7 @@ class Planner:
             number=state.commit.number + 1 if state.commit else 1,
             at=heap.objects[-1].address,
             room=self.room,
+            spare=spare if (spare := _room_beside_newest(self.view)) < self.room else None,
             folded_through=boundary.address if boundary else None,
             kept=tuple(item.address for item in shown if boundary and item.index <= boundary.index),
             standing=self.inputs.standing,
@@ -226,11 +227,14 @@ def fixed_tokens(view: View) -> int:
 
 
 def free_room(view: View) -> int:
-    """The base of the layers' shares: the budget, less where the fixed part and the newest step leave little of it."""
+    """The base of the layers' shares: the budget, less when the fixed part is so large that commits would thrash."""
+    return max(0, min(view.inputs.room, (view.inputs.limit - fixed_tokens(view)) * 3 // 2))
+
+
+def _room_beside_newest(view: View) -> int:
     newest = view.heap.objects[-1]
-    spare = view.inputs.limit - fixed_tokens(view)
-    unread = min(view.rendering(newest).tokens, spare * 7 // 8) if newest.kind == "step" else 0
-    return max(0, min(view.inputs.room, (spare - unread) * 3 // 2))
+    unread = view.rendering(newest).tokens if newest.kind == "step" else 0
+    return max(view.inputs.limit - fixed_tokens(view) - unread, 0)
 
 
 def _fold_boundary(objects: Sequence[HeapObject], shown: Sequence[HeapObject], held: set[str]) -> HeapObject | None:

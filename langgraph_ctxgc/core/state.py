@@ -124,6 +124,8 @@ class Commit:
     checksum: int = 0
     emergency: bool = False
     """Something in active use had to be cut."""
+    spare: int | None = None
+    """What the newest step leaves of the budget, if that is less than `room`."""
 
 
 @dataclass(frozen=True)

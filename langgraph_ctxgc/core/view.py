@@ -119,7 +119,7 @@ class View:
             return None
         at = self.heap.get(commit.at) or self.heap.objects[-1]
         edits = [e for e in self.state.edits if (item := self.heap.get(e.address)) and item.index <= at.index]
-        recipe = (commit.room, commit.folded_through, commit.kept, commit.standing, commit.summary)
+        recipe = (commit.room, commit.spare, commit.folded_through, commit.kept, commit.standing, commit.summary)
         basis = (at.chain, recipe, edits, self.state.evicted, self.inputs.recall, self.inputs.queries)
         known = _last_digests.setdefault(self.heap, deque(maxlen=_KEPT_DIGESTS))
         digest = next((digest for its_basis, digest in reversed(known) if its_basis == basis), None)

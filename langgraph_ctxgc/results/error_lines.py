@@ -25,7 +25,8 @@ _FORM = re.compile(
     r"|\b(?:http(?:/[\d.]+)?|status(?:.code)?)\W{1,3}[45]\d\d\b|\b[1-9]\d* (?:\w+ )?(?:failed|failing|errors?)\b"
 )
 _SOURCE = re.compile(
-    r"\d+(?:\t|→|:(?!\d))|[+>#]|-(?!-|bash)|//|/\*|file \"|[^\s:]+[:-]\d+[:-](?:\t|  )|.*(?:[{(]|\);)$"
+    r"[d-][r-][w-][xs-]|\d+(?:\t|→|:(?!\d))|[+>#]|-(?!-|bash)|//|/\*|file \""
+    r"|[^\s:]+[:-]\d+[:-](?:\t|  )|.*(?:[{(]|\);)$"
 )
 _ALL_WELL = re.compile(
     r"\b(?:0|no|without) (?:\w+ )?(?:err|fail)\w*|(?:err|fail)\w*\"? ?[:=] ?(?:0\b|none|null|false|\[\])"

@@ -38,11 +38,13 @@ _LABELLED = re.compile(
     r"|(?:an? (?:\w+ )?)?error (?:occurred|\w+ing\b|from server|response)|(?:mcp|tool|api) error\b"
 )
 _SAYS_IT_FAILED = re.compile(
-    r"\W{0,3}(?:(?:failed|unable) to|could(?: not|n't)|cannot|can't|(?:permission|access) denied|no such file|insufficient)\b"
+    r"\W{0,3}(?:(?:failed|unable) to|could(?: not|n't)|cannot|can't|(?:permission|access) denied|no such file"
+    r"|insufficient)\b"
     r"|\W{0,3}(?:无法|не удалось)"
 )
 _NAMES_WHAT_FAILED = re.compile(
-    r"\W{0,3}(?:(?!(?:as|to|no|0) )[\w'#-]+ ){1,3}(?:failed|timed out|could not be|not found|not allowed|fehlgeschlagen|échoué|falló|falhou)"
+    r"\W{0,3}(?:(?!(?:as|to|no|0) )[\w'#-]+ ){1,3}(?:failed|timed out|could not be|not found|not allowed"
+    r"|fehlgeschlagen|échoué|falló|falhou)"
     r"(?:$|[.:,;!]| (?:to|with|for|after|because|due|\w+ed|sent)\b| \()|[^，。：:]{0,12}(?<![为没无])(?:失败|失敗|실패)"
 )
 _ERROR_FIELDS = ("error", "errors", "err", "errormessage", "errorcode", "errcode", "exception", "iserror")
@@ -99,7 +101,7 @@ def is_error_message(action: Action, text: str) -> bool:
     if len(rows) > 3 or len(text) > _BRIEF:
         return False
     if action.kind == "run" or not action.verbs:
-        by_a_program = bool(re.match(r"[a-z][\w/-]{0,40}: (?!warn)", opening))
+        by_a_program = bool(re.match(r"[a-z/][\w/-]{0,40}: (?!warn)", opening))
         return likeness(opening) + by_a_program - action.quotes * (not by_a_program) > 1 or _says_so(opening, action)
     return _says_so(opening, action)
 
@@ -150,7 +152,7 @@ def texts_in(value: object, depth: int = 0) -> Iterator[str]:
 
 def _says_so(opening: str, action: Action) -> bool:
     """To a question, "The build failed" is an answer. To `deny_access`, "Access denied" is a confirmation."""
-    if any(verb[:3] in ("den", "fai", "tim") for verb in action.verbs):
+    if any(verb[:3] in ("den", "fai", "tim") for verb in action.verbs) or "ask" in action.verbs:
         return False
     asks = action.only_looks or action.inquires or (action.quotes and not action.changed) or "get" in action.verbs
     return bool(_SAYS_IT_FAILED.match(opening) or (not asks and _NAMES_WHAT_FAILED.match(opening)))

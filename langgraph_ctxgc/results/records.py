@@ -26,7 +26,7 @@ _SPACE = re.compile(r"\s*")
 _TEXT_AROUND = 1_000
 _DEEPEST, _LONG_LIST, _MOST_FIELDS, _MOST_KEYS, _LEAST_KEYED = 4, 20, 8, 500, 4
 _RULE = re.compile(r"\A(.*\n)[|:+ -]*-[|:+ -]*\r?\n")
-_NAME = re.compile(r"[^\n@{}]{0,60}(?<![.!,;])")
+_NAME = re.compile(r"(?=.{0,60}\Z)(?:[^@{}=()]|\([^()]*\))*(?<![.!,;])")
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ _ROWS = Number("<rows>")
 _BARE = re.compile(
     r'(?!(?:true|false|null|NaN|-?Infinity|-?[0-9]+(?:\.[0-9]+)?(?:[eE][+-]?[0-9]+)?)\Z)[^\s|"\[{][^|\x00-\x1f]*(?<!\s)'
 )
-_BARE_KEY = re.compile(r'[^\s|".=](?:[^|".=\x00-\x1f]*[^\s|".=])?')
+_BARE_KEY = re.compile(r'[^\s|".=\[{](?:[^|".=\x00-\x1f]*[^\s|".=])?')
 _EVER_WHOLE = 2_000_000
 """Characters. No prompt holds a larger result, so only its first rows are read."""
 _SAMPLED, _PREVIEWED, _FEW_VALUES, _MOST_LISTED = 2_000, 3, 6, 80

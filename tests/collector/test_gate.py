@@ -17,7 +17,7 @@ def run(script, pauses=None, budget=16_000, **settings):
     def clock():
         return len(model.requests) + sum(s for n, s in (pauses or {}).items() if n <= len(model.requests))
 
-    gc = ContextGC(budget, clock=clock, **settings)
+    gc = ContextGC(budget, clock=clock, **{"handoff": False, **settings})
     build("middleware", gc, model, checkpointer=InMemorySaver()).invoke(say("Go."), THREAD)
     reasons = [event.reason for event in gc.thread(THREAD).events("commit")]
     return model, list(zip(breaks(model.requests), reasons, strict=True))

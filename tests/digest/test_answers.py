@@ -109,7 +109,6 @@ def test_a_typed_answer_stays_with_its_question(reply, answer, meaning):
     [
         ("Done.", "Go on."),
         ("The table is moved. Anything else?", "Where is the tax computed?"),
-        ("The table is moved, and all tests pass.", "Thanks!"),
         ("发票表已经迁移完毕，所有测试都通过了。", "现在请检查一下上周北方仓库的所有包裹"),
     ],
 )

@@ -93,7 +93,7 @@ def test_an_attachment_that_leaves_says_what_it_was(block, marker, giver):
 
 def test_an_image_that_was_read_as_a_file_says_what_it_was():
     shown = text(sent("Look.", step(call("read_file", path="shots/home.png"), [IMAGE]), *busywork()))
-    assert "«home.png» → [image, image/png]" in shown
+    assert "«shots/home.png» → [image, image/png]" in shown
 
 
 def test_the_last_few_screenshots_stay():

@@ -22,8 +22,10 @@ def write_todos(todos: list[dict]) -> str:
     return "Updated."
 
 
-def agent(**settings):
-    return Agent([migrate, write_todos, read_file], **{"agent_tools": ["recall", "milestone"], **settings})
+def agent(gc=None, **settings):
+    return Agent(
+        [migrate, write_todos, read_file], gc={"agent_tools": ["recall", "milestone"], **(gc or {})}, **settings
+    )
 
 
 def plan(**items):

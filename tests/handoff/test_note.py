@@ -15,7 +15,7 @@ from langgraph_ctxgc.errors import ContextGCWarning, InputError, SettingsError
 from tests.support.agents import THREAD, breaks, build, call, read_file, reads, say, shell, size, text, wire
 from tests.support.note_writer import NoteWriter, assert_repeats_the_last_request
 
-BUDGET = 5000
+BUDGET = 5400
 
 
 def run(model, tools=(read_file,), budget=BUDGET, **settings):

@@ -27,7 +27,7 @@ from tests.support.agents import THREAD, State, assert_valid, breaks, build, cal
 from tests.support.mock_providers import SERVERS, AnthropicServer, read, reading
 from tests.support.note_writer import OPENING, NoteWriter, assert_repeats_the_last_request, is_handoff
 
-BUDGET, SYSTEM = 5000, "You review code."
+BUDGET, SYSTEM = 5400, "You review code."
 
 
 def agent_for(way, gc, model, tools=(read_file,), visits=None):

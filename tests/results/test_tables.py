@@ -152,10 +152,11 @@ def test_the_records_are_found_in_other_shapes(text, rows, columns):
         "Well, then.\nYes, please.\nNo, thanks.",
         "10:00:01,123 up\n10:00:02,456 up\n10:00:03,789 down",
         '{"n": 1}\n{"n": 2\n{"n": 3}',
+        "a = f(x, 1)\nb = f(y, 2)\nc = f(z, 3)",
         "[1] first\n[2] second",
         "[" * 100_000,
     ],
-    ids=range(5),
+    ids=range(6),
 )
 def test_other_text_has_no_records(text):
     assert table_of(text) is None

@@ -161,7 +161,7 @@ def test_nothing_comes_from_an_abandoned_fork(chat):
 
 def test_nothing_comes_from_steps_after_the_milestone_that_the_thread_went_back_to(tmp_path):
     with GCSaver(tmp_path / "agent.db") as saver:
-        chat = Chat(saver, collection=Collection(keep_in_state=2))
+        chat = Chat(saver, collection=Collection(keep_in_state=2), agent_tools=["recall", "milestone"])
         chat.lives_through()
         chat.play(call("milestone", goals="Check.", done="The first sites are checked.", remaining="The rest."))
         chat.ask("Go on.")

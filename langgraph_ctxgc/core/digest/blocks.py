@@ -55,6 +55,11 @@ def write_digest(
     return digest_of(rules, memory)
 
 
+def digest_room(commit: Commit, share: float) -> int:
+    """The digest yields to a large newest step. The user's words and the failures do not."""
+    return min(int(commit.room * share), commit.room if commit.spare is None else commit.spare // 2)
+
+
 def digest_of(rules: str, memory: str) -> Digest:
     return Digest(Text(rules), Text(memory), zlib.crc32(f"{rules}{memory}".encode()))
 
@@ -95,7 +100,7 @@ def _memory(
     in_sight: Sequence[Text],
 ) -> str:
     layers, evicted = inputs.policy.layers, state.evicted
-    room = int(commit.room * layers.digest)
+    room = digest_room(commit, layers.digest)
     failures = open_failures(objects, state.failed_at, evicted.failures)
     failures_room = max(int(commit.room * layers.failures), min(FAILURES_FLOOR, commit.room // 12))
     hidden = {item.address for item in folded}

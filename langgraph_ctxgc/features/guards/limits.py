@@ -10,6 +10,7 @@ from langgraph_ctxgc.core.objects import Exchange
 from langgraph_ctxgc.features.guards.loops import media_in
 from langgraph_ctxgc.pipeline.tool_guard import Objection
 from langgraph_ctxgc.results.repeats import essence, pauses, without_echo
+from langgraph_ctxgc.text.values import as_json
 
 MaxSteps = int | Literal["auto"] | None
 MOST_IDLE_CALLS = 500
@@ -76,7 +77,7 @@ def _call(exchange: Exchange) -> int:
             text = _PASSING_TIME.sub("", essence(cause, failed=True))
         else:
             incidental = _PASSING_TIME if pauses(action, failed=False) else _TRY_COUNT
-            timeless, found = incidental.subn("", repr(sorted(exchange.args.items())))
+            timeless, found = incidental.subn("", as_json(dict(sorted(exchange.args.items()))))
             text = timeless if found else action.key
         known = _calls[exchange] = hash((exchange.tool, bool(exchange.failure), text))
     return known

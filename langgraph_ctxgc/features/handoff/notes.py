@@ -33,7 +33,7 @@ from langgraph_ctxgc.text.tokens import count_tokens
 from langgraph_ctxgc.text.unicode import sha256
 
 PRICE = NotePrice(instruction=INSTRUCTION_TOKENS, note=900)
-_OF_THE_DIGEST, _SHORTEST, _USEFUL, _LONGEST = 0.7, 150, 1_500, 3_000
+_OF_THE_DIGEST, _SHORTEST, _LONGEST = 0.7, 150, 3_000
 _EVENT, _FOCUS = "handoff", "handoff focus"
 _FOCUS_SERVED = StateKey("focus", str)
 _MOST_RETRIED = 256
@@ -77,8 +77,7 @@ class Handoff(Feature):
         if not context.call.runs_errands or context.call.errand_done or inputs.summary or not plan.edits:
             return None
         most = note_room(commit.room if commit else 0, inputs.policy.layers.digest)
-        if commit and most < _USEFUL:  # The newest step crowds the digest, and the note is the last thing to give up.
-            most = min(commit.room * 2 // 5, note_room(inputs.room, inputs.policy.layers.digest), _USEFUL)
+        most = min(most, commit.spare * 3 // 5) if commit and commit.spare is not None else most
         if last is None or last.chain != sent.chain or most < _SHORTEST:
             return None
         if (last := view.closed_at(last)) is None:

@@ -23,7 +23,7 @@ from langgraph_ctxgc.text.markers import quote
 from langgraph_ctxgc.text.tokens import count_tokens
 
 FAILURES = "failures"
-_MOST_HITS, _MOST_CONSIDERED, _NEAR_THE_BEST = 40, 300, 0.2
+_MOST_HITS, _MOST_CONSIDERED, _NEAR_THE_BEST = 60, 300, 0.15
 _LONGEST_QUESTION, _MOST_MATCHES = 400, 20_000
 
 
@@ -34,7 +34,7 @@ class Wanted:
     query: str = ""
     digits: int = LONG_ADDRESS
     """Of the addresses that a search gives, where no history shows their length."""
-    tokens: int = 1_900
+    tokens: int = 3_500
     """The most that a search returns at first."""
     every_match: bool = False
     """List the lines that hold all the words of the query, in place of the best passages."""

@@ -25,9 +25,9 @@ from langgraph_ctxgc.text.unicode import sha256
 
 _SLOT = "passage "
 # Tokens at most, and the share of the cue that the best passage must hold.
-_FOR_A_QUESTION, _FOR_A_REQUEST, _FOR_A_STEP = (1_200, 0.15), (300, 0.5), (200, 0.6)
-_QUESTION_SHARE = 0.15
-_NEAR_THE_BEST = 0.5
+_FOR_A_QUESTION, _FOR_A_REQUEST, _FOR_A_STEP = (2_400, 0.1), (300, 0.5), (200, 0.6)
+_QUESTION_SHARE = 0.3
+_NEAR_THE_BEST = 0.25
 _CUE_CHARACTERS, _SHORT_MESSAGE = 1_200, 400
 _LEAST_RARITY = 3.0
 _MOST_HITS = 60
