@@ -108,6 +108,7 @@ def apparent_error(action: Action, text: str) -> Diagnosis | None:
         lines = [row for row in rows if row.partition(": ")[0] in programs and ": " in row][:1] or list(worded)[:1]
     if lines:
         return Diagnosis(cause := _joined(lines), kind=_kind(cause), tentative=True)
+    odd = [row for row in odd if not (action.quotes and row == rows[0])]  # A page's title is no news.
     return Diagnosis(_joined(odd), kind=ODD, tentative=True) if odd and not is_brief and not exited_well else None
 
 

@@ -137,6 +137,8 @@ def _memory(
     excerpts.add_code(min(left - excerpts.tokens, int(room * _CODE)))
     if not has_note:
         excerpts.add_findings(left - excerpts.tokens)
+    elif not excerpts.tokens:
+        log.add_work(min(left, int(room * _CODE)))  # With no code in hand, the log may have its share.
     moved = f"@ {evicted.steps} earlier steps" if evicted.steps else ""
     account = "\n".join(filter(None, [moved, *earlier, *log.entries(excerpts.entries())]))
     title = "Log of work (oldest first; … marks a gap; files may have changed since)"

@@ -19,7 +19,7 @@ Part = HeapObject | Exchange
 SHORT_RESULT = 120
 _REPLY, _REMARK, _LATEST_REPLIES = 300, 150, 2
 _MANY, _VERY_MANY, _MOST_WEIGHED = 4, 12, 600
-_ENTRY_TOKENS, _REFUSALS_UNTIL_FULL = 5, 8
+_ENTRY_TOKENS, _REFUSALS_UNTIL_FULL, _BRIEF_ARGUMENTS = 5, 8, 100
 _ENTRY_START = re.compile(r"^(?=@)", re.MULTILINE)
 
 
@@ -136,9 +136,10 @@ def _said_entry(item: HeapObject, room: int) -> str:
 def _first_and_last(calls: Sequence[Exchange]) -> Iterator[Exchange]:
     for _, group in groupby(calls, lambda x: x.tool):
         run = list(group)
-        # A shell's calls are as different as those of many tools, and short texts are in no table.
+        # Commands and long requests differ as much as the calls of many tools, and short texts are in no table.
         is_bulk = len(run) > _VERY_MANY or all(x.result.tokens > SHORT_RESULT or x.result.table for x in run)
-        yield from (run[0], run[-1]) if len(run) > _MANY and is_bulk and run[0].action.verbs else run
+        are_alike = bool(run[0].action.verbs) and all(len(x.action.summary) <= _BRIEF_ARGUMENTS for x in run)
+        yield from (run[0], run[-1]) if len(run) > _MANY and is_bulk and are_alike else run
 
 
 def _gap(passed: Mapping[HeapObject, Sequence[Exchange]]) -> list[str]:

@@ -39,6 +39,8 @@ class Wanted:
     every_match: bool = False
     """List the lines that hold all the words of the query, in place of the best passages."""
     unpaged: bool = False
+    view_stays: bool = True
+    """False if the answer will force a commit, so that what is in sight now may not be when it is read."""
 
 
 def recall_text(heap: Heap, state: State, wanted: Wanted, archived: ArchivedHistory | None = None) -> str:
@@ -80,7 +82,7 @@ def _search(finder: Finder, query: str, wanted: Wanted) -> str:
     matches = list(islice(matches_among(objects, query), _MOST_MATCHES))
     if wanted.every_match:
         return _all_of(matches) if matches else _nothing(query)
-    best = _listed(_meant(finder.find(query), query), query, finder, wanted.tokens)
+    best = _listed(_meant(finder.find(query), query), query, finder, wanted)
     if all(match.text.strip() in best for match in matches):
         return best or _nothing(query)
     if count_tokens(everything := _all_of(matches)) <= wanted.tokens // 4:
@@ -109,13 +111,14 @@ def _meant(hits: Sequence[Hit], query: str) -> Sequence[Hit]:
     return [hit for hit in hits if hit.exact] if is_an_id else hits
 
 
-def _listed(hits: Sequence[Hit], query: str, finder: Finder, tokens: int) -> str:
+def _listed(hits: Sequence[Hit], query: str, finder: Finder, wanted: Wanted) -> str:
     """Each passage under its address and line, so that the agent can read on from there."""
     # The question that prompted the search matches it best of all, and must not set the bar for the answers.
     hits = sorted(hits, key=lambda hit: _is_the_question(hit, query, finder))
     hits = [hit for hit in hits if hit.exact or hit.score >= hits[0].score * _NEAR_THE_BEST][:_MOST_CONSIDERED]
     # The room goes first to what the agent cannot see. The best may be something that it overlooked.
-    hits[1:] = sorted(hits[1:], key=lambda hit: finder.is_in_sight(hit.passage))
+    hits[1:] = sorted(hits[1:], key=lambda hit: wanted.view_stays and finder.is_in_sight(hit.passage))
+    tokens = wanted.tokens
     by_source: dict[str, list[Passage]] = {}
     for hit in islice(distinct(hits), _MOST_HITS):
         passage, address = hit.passage, hit.passage.piece.source.address

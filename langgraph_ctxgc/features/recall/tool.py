@@ -62,7 +62,8 @@ class Recall(Feature):
             handoff = self._options.policy.handoff
             # A few more passages are not worth the commit that they would force.
             spare = budget - thread.state.sent.tokens - _FOR_THE_STEP - (handoff.instruction if handoff else 0)
-            wanted = replace(wanted, tokens=min(wanted.tokens, room - _FOR_THE_COUNT, spare if spare >= _LEAST_FOUND else room))
+            tokens = min(wanted.tokens, room - _FOR_THE_COUNT, spare if spare >= _LEAST_FOUND else room)
+            wanted = replace(wanted, tokens=tokens, view_stays=tokens <= spare)
             text = recall_text(thread.heap, thread.state, wanted, archived)
             whole = wanted.address.strip() if not (query or lines or int(page) > 1) else ""
             messages = _messages_at(whole, thread.heap, archived) if whole else []
