@@ -167,7 +167,7 @@ class ContextGC(NotAPart):
             Returns(enabled=collection.retrieve),
             Compact(options),
             *([Handoff(clock, alerts)] if writes_notes else []),
-            *helper_features(model, self._facts, helper_bills, summarises=not writes_notes),
+            *helper_features(model, self._facts, helper_bills, summarises=handoff is not True),
         ]
         named = None if agent_tools is None else require_strings("agent_tools", agent_tools)
         self._tool_specs = chosen_tools([spec for feature in features for spec in feature.tools()], named)

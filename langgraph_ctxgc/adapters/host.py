@@ -87,17 +87,16 @@ class Host:
         )
 
     def helper_errands(self, obstacle: str, other_cure: str = "") -> ErrandRunner | None:
-        """For handoff notes that the agent's own model cannot write."""
-        if self.collector.options.policy.handoff is None:
+        """For notes that the agent's own model cannot write. The agent waits for a helper only with `handoff=True`."""
+        if not self.insists_on_notes:
             return None
         if self.helper:
             return helper_model_runner(self.helper)
-        if self.insists_on_notes:
-            self.collector.alerts.once(
-                "handoff model",
-                f"handoff=True, but {obstacle}, so no notes will be written. "
-                f"Give ContextGC a helper as model=...{other_cure}.",
-            )
+        self.collector.alerts.once(
+            "handoff model",
+            f"handoff=True, but {obstacle}, so no notes will be written. "
+            f"Give ContextGC a helper as model=...{other_cure}.",
+        )
         return None
 
     def store_beside(self, saver: object) -> Store:

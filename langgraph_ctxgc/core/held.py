@@ -33,7 +33,10 @@ class Held(NamedTuple):
 
 def held_results(inputs: ViewInputs, shown: Sequence[HeapObject], spare: int, edits: Sequence[Edit]) -> Held:
     """Newest first within each share. `spare` is what the budget leaves beside the fixed part."""
-    room, caps = int(spare * KEEP_SHARE), {edit.address: edit.tokens for edit in edits if edit.kind == "trim"}
+    room, caps = (
+        int(spare * KEEP_SHARE),
+        {e.address: e.tokens for e in sorted(edits, key=lambda e: -e.tokens) if e.kind == "trim"},
+    )
     gone = {edit.address for edit in edits if edit.kind != "trim"}
     steps = {x: item for item in shown for x in item.exchanges if x.message and x.address not in gone}
     exchanges = list(reversed(steps))
@@ -62,6 +65,14 @@ def held_results(inputs: ViewInputs, shown: Sequence[HeapObject], spare: int, ed
     hold(images[:_SCREENSHOTS], int(inputs.room * _SCREENSHOT_SHARE))
     hold(wanted, room, gaps=False)
     return Held(list(held), sum(held.values()), [x for x in wanted if x not in held])
+
+
+def starts_of_instructions(inputs: ViewInputs, shown: Sequence[HeapObject]) -> list[Edit]:
+    """Instructions that are too long for their share keep their start, once the model has read them."""
+    share = int(inputs.room * inputs.policy.layers.instructions)
+    read = [item for item in shown[:-1] if any(x.result.tokens > share for x in item.exchanges)]
+    too_long = (x for x in loaded_instructions(inputs.heap, read) if x.result.tokens > share) if read and share else ()
+    return [Edit("trim", x.address, "longer than the share for instructions", max(share * 4 // 5, 1)) for x in too_long]
 
 
 def arrives_whole(exchange: Exchange, item: HeapObject, inputs: ViewInputs) -> bool:

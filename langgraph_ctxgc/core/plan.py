@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 
 from langgraph_ctxgc.core.failures import open_failures
-from langgraph_ctxgc.core.held import Held, held_results
+from langgraph_ctxgc.core.held import Held, held_results, starts_of_instructions
 from langgraph_ctxgc.core.objects import HeapObject, owner_of
 from langgraph_ctxgc.core.open_turn import allowed, parted
 from langgraph_ctxgc.core.passes import Draft, Fold, Mask, Pass, Prune
@@ -64,7 +64,9 @@ class Planner:
     def __init__(self, before: View, room: int | None = None, *, holding: bool = False) -> None:
         self.before, self.inputs, self.heap = before, before.inputs, before.heap
         spare = max(before.inputs.limit - fixed_tokens(before), 1)
-        self.held = held_results(self.inputs, before.shown, spare, before.state.edits) if holding else Held([], 0, [])
+        starts = starts_of_instructions(self.inputs, before.shown) if holding else []
+        edits = (*before.state.edits, *starts)
+        self.held = held_results(self.inputs, before.shown, spare, edits) if holding else Held([], 0, [])
         self.room = (free_room(before) if room is None else room) * (spare - self.held.tokens) // spare
         self.accepted: dict[str, Edit] = {}
         self.deferred: dict[str, Edit] = {}
@@ -72,6 +74,7 @@ class Planner:
         self._standing = {edit.address: edit for edit in before.state.edits}
         self.view = before
         self._compacting = False
+        self.apply(edit for edit in starts if self.heap.exchange(edit.address) in self.held.exchanges)
         self._anchored = {owner_of(x.address) for x in self.held.exchanges}
         self._anchored.update(self.heap.objects[index].address for index in self.heap.links.lasting())
 

@@ -113,10 +113,10 @@ def test_a_skill_that_fits_its_share_is_not_trimmed_on_arrival():
     assert long in results(sent(TASK, step(SKILL[0], long), *busywork()))
 
 
-def test_of_a_skill_beyond_its_share_what_the_model_read_stays():
+def test_of_a_skill_beyond_its_share_the_start_stays():
     chat = Chat(tool_named("load_skill", "\n".join(f"{n}. {filler(n, 20)}." for n in range(200))))
     request = chat.turn(TASK, SKILL[0], *tracks())
-    assert breaks(chat.requests) and results(request)[0] == results(chat.requests[1])[0]
+    assert breaks(chat.requests) and results(request)[0].startswith(results(chat.requests[1])[0][:3_000])
 
 
 def test_the_share_is_a_limit_and_the_newest_come_first():

@@ -179,13 +179,14 @@ def test_a_rollback_brings_back_the_note_before():
     assert "Finding 2." not in text(model.requests[-1])
 
 
-@pytest.mark.parametrize("handoff", [False, True])
+@pytest.mark.filterwarnings("ignore:The helper model failed")  # It writes no valid summary.
+@pytest.mark.parametrize("handoff", [False, None, True])
 def test_either_the_helper_summarises_or_the_agent_writes_a_note(handoff):
     model, helper = NoteWriter(script=reads(13)), NoteWriter()
     with ContextGC(BUDGET, handoff=handoff, model=helper) as gc:
         build("middleware", gc, model).invoke(say("Review."), THREAD)
     summarised = any("summar" in request[0].text.lower() for request in helper.sent)
-    assert (bool(model.asked), summarised) == (handoff, not handoff)
+    assert (bool(model.asked), summarised) == (handoff is not False, handoff is False)
 
 
 def test_a_focus_reaches_the_next_note_alone():

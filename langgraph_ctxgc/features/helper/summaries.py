@@ -29,8 +29,9 @@ class Summaries(Feature):
         return Advice(summary=self._prepared_summary(context))
 
     def settled(self, context: CallContext, view: View, plan: Plan | None) -> Report:
-        # A run that ends sooner has no use for one.
-        if context.call.origin.store and view.tokens >= _SUMMARISE_AT * threshold(view.inputs):
+        # A run that ends sooner has no use for one, and neither has an agent that writes its own notes.
+        is_due = view.tokens >= _SUMMARISE_AT * threshold(view.inputs)
+        if context.call.origin.store and is_due and not context.call.runs_errands:
             self._prepare_summary(context.call.origin, view)
         return Report()
 
