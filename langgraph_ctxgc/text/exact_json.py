@@ -10,6 +10,8 @@ _QUOTE = json.JSONEncoder(ensure_ascii=False).encode
 class Number(str):
     """The digits of a JSON number."""
 
+    __slots__ = ()
+
 
 def parse_exact(text: str) -> list[Any] | dict[str, Any] | None:
     """None unless `text` is a JSON array or object."""
