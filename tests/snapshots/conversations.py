@@ -7,7 +7,7 @@ from langgraph_ctxgc import (
 from tests.support.agents import call
 
 CONVERSATIONS = {}
-ALL_AGENT_TOOLS = ["recall", "pin", "remember", "milestone", "tried", "allow_repeat"]
+ALL_AGENT_TOOLS = ["recall", "query_results", "pin", "remember", "milestone", "tried", "allow_repeat"]
 REFUNDS = Guards(side_effects=["refund"])
 # A commit then folds all that it may, however short the conversation.
 KEEP_NO_STEPS = Layers(recent=0, masked=0)

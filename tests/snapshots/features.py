@@ -67,6 +67,7 @@ def helper_summary(transcript):
         workbench(),
         budget=2_000,
         model=helper,
+        handoff=False,
         store=GCSaver("agent.db"),
         embeddings=WordEmbeddings(),
         agent_tools=[],

@@ -10,7 +10,13 @@ from tests.snapshots.compatibility import breaking_changes
 from tests.support.versions import require
 
 # Each has its upgrade step in CHANGELOG.md.
-CHANGED_DEFAULTS = {"max_steps=500": "max_steps='auto'", "stream_events=True": "stream_events=False"}
+CHANGED_DEFAULTS = {
+    "max_steps=500": "max_steps='auto'",
+    "stream_events=True": "stream_events=False",
+    "handoff=False": "handoff=None",
+    "above=0.2": "above=None",
+    "masked=0.015": "masked=0.025",
+}
 
 
 def recorded(release):

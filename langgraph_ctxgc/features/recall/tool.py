@@ -31,7 +31,7 @@ _TEXT_ALONE = "openai"
 """Chat Completions."""
 _PAGE_SHARE = 0.4
 """Of what the system text and the tools leave, so that two pages arrive whole in one step."""
-_FOR_THE_STEP, _FOR_THE_COUNT, _LEAST_FOUND = 200, 40, 1_500
+_SEARCH_SHARE, _FOR_THE_STEP, _LEAST_FOUND = 0.55, 200, 2_000
 
 
 class Recall(Feature):
@@ -62,12 +62,15 @@ class Recall(Feature):
             handoff = self._options.policy.handoff
             # A few more passages are not worth the commit that they would force.
             spare = budget - thread.state.sent.tokens - _FOR_THE_STEP - (handoff.instruction if handoff else 0)
-            tokens = min(wanted.tokens, room - _FOR_THE_COUNT, spare if spare >= _LEAST_FOUND else room)
+            most = int((budget - thread.state.sent.overhead) * _SEARCH_SHARE)
+            tokens = min(wanted.tokens, most, spare if spare >= _LEAST_FOUND else most)
             wanted = replace(wanted, tokens=tokens, view_stays=tokens <= spare)
             text = recall_text(thread.heap, thread.state, wanted, archived)
             whole = wanted.address.strip() if not (query or lines or int(page) > 1) else ""
             messages = _messages_at(whole, thread.heap, archived) if whole else []
             api = _api_of(thread.heap.history)
+        if is_search and not wanted.every_match:
+            return text
         return _with_media(paged(text, page, room, numbered_from=1 + wanted.every_match), messages, api, budget)
 
 
