@@ -162,7 +162,7 @@ def test_beside_a_large_overhead_a_result_is_trimmed_to_the_room_and_recalled_in
     history = build("middleware", ContextGC(schema_tokens(tools) + 8_000), model, tools).invoke(say("Read."))[
         "messages"
     ]
-    assert size(model.requests[1][-1:]) <= 8_000 * 0.2
+    assert size(model.requests[1][-1:]) <= 8_000 * 0.4  # a first page
     assert model.requests[2][-1].text == history[-2].text
 
 

@@ -37,9 +37,9 @@ def collector(helper, **options):
     return ContextGC(8000, model=helper, embeddings=WordEmbeddings(), clock=lambda: 1_750_000_000, **options)
 
 
-def summariser(helper, **options):
-    """The helper writes summaries only in place of notes."""
-    return collector(helper, handoff=False, **options)
+def summariser(helper, way="middleware", **options):
+    """The helper summarises where the agent writes no notes. Only the middleware reaches its model unasked."""
+    return collector(helper, handoff=False if way == "middleware" else None, **options)
 
 
 def diligent(request):
@@ -69,7 +69,7 @@ def unhurried(script):
 @pytest.mark.parametrize("way", WAYS_IN)
 def test_a_summary_replaces_the_old_steps_and_the_helper_is_billed(way):
     helper = HelperModel(answers=[diligent])
-    with summariser(helper, pins=["Never push to main."]) as gc:
+    with summariser(helper, way, pins=["Never push to main."]) as gc:
         model = unhurried([*reads(24), "Done."])
         build_with_facts(way, gc, model, checkpointer=InMemorySaver()).invoke(say("Survey the parts."), THREAD)
         let_the_helper_finish()
@@ -142,7 +142,7 @@ def test_full_compaction_gets_under_the_threshold_when_the_passes_cannot(cause):
 def test_a_bad_summary_changes_nothing(way, answer):
     runs = []
     for helper in (None, HelperModel(answers=[answer])):
-        with summariser(helper) as gc:
+        with summariser(helper, way) as gc:
             model = unhurried(reads(10))
             build(way, gc, model).invoke(say("Survey the parts."), THREAD)
         runs.append([wire(request) for request in model.requests])
@@ -150,16 +150,13 @@ def test_a_bad_summary_changes_nothing(way, answer):
     assert runs[0] == runs[1]
 
 
-@pytest.mark.filterwarnings("ignore:Three handoff notes")
 @pytest.mark.parametrize("way", WAYS_IN)
-def test_a_failing_helper_is_given_three_jobs_and_three_notes_and_collection_goes_on(way):
+def test_a_failing_helper_is_called_three_times_and_collection_goes_on(way):
     helper = HelperModel(answers=[RuntimeError("overloaded")])
     with pytest.warns(ContextGCWarning, match="overloaded.*goes on without it"), collector(helper) as gc:
-        model = Scripted(script=reads(30))
+        model = Scripted(script=reads(16))
         build(way, gc, model).invoke(say("Survey the parts."), THREAD)
-    for_notes = sum("<ctxgc-handoff" in request for request in helper.requests)
-    assert len(helper.requests) - for_notes == 3
-    assert for_notes == (0 if way == "middleware" else 3) < len(breaks(model.requests))
+    assert len(helper.requests) == 3
     assert max(map(size, model.requests)) <= 8000
 
 

@@ -31,7 +31,7 @@ class Summaries(Feature):
     def settled(self, context: CallContext, view: View, plan: Plan | None) -> Report:
         # A run that ends sooner has no use for one, and neither has an agent that writes its own notes.
         is_due = view.tokens >= _SUMMARISE_AT * threshold(view.inputs)
-        if context.call.origin.store and is_due and not context.call.runs_errands:
+        if context.call.origin.store and is_due and not view.inputs.policy.handoff:
             self._prepare_summary(context.call.origin, view)
         return Report()
 
