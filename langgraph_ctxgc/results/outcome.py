@@ -103,7 +103,7 @@ def apparent_error(action: Action, text: str) -> Diagnosis | None:
     programs, is_brief = _programs(action), len(rows) <= 3 and len(text) <= _BRIEF
     odd = rows if is_brief else [] if shows_files else odd_lines(rows)
     lines = [row for row in odd if likeness(row, programs) > shows_files]
-    if not lines and action.kind == "run" and not action.quotes:
+    if not lines and (action.kind == "run" or not action.verbs) and not action.only_looks:
         worded = (rows[index] for index in error_lines("\n".join(rows)))
         lines = [row for row in rows if row.partition(": ")[0] in programs and ": " in row][:1] or list(worded)[:1]
     if lines:

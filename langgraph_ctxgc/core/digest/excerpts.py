@@ -1,5 +1,6 @@
 """Whole passages of folded steps, where they earn their room: code and schemas in hand, and more without a note."""
 
+import heapq
 import math
 import posixpath
 import re
@@ -21,7 +22,7 @@ from langgraph_ctxgc.text.terms import terms
 from langgraph_ctxgc.text.tokens import count_tokens
 from langgraph_ctxgc.text.values import labelled_strings
 
-_LATELY = 12
+_LATELY, _UNASKED = 12, 3
 _SMALL_RESULT, _LARGEST_READ, _LEAST_NAMES = 500, 100_000, 2
 _PASSAGE, _LONG_LINE, _LONG_TEXT = 240, 500, 200
 _FOLLOWING_STEPS, _REFUSALS_UNTIL_FULL, _TELLING = 3, 12, 8
@@ -169,18 +170,30 @@ def _file_of(exchange: Exchange) -> str:
     return posixpath.basename(exchange.action.paths[0]) if exchange.action.paths else ""
 
 
-def _best_first(cues: dict[Exchange, frozenset[str]]) -> list[Passage]:
-    """By the rare words that they share with their call's cue. Each further passage of one call counts for less."""
-    passages = {x: _passages_of(x) for x in cues}
-    holders = Counter(term for own in passages.values() for passage in own for term in passage.terms)
-    total = sum(map(len, passages.values())) + 1
-    ranked = []
-    for number, (exchange, own) in enumerate(passages.items()):
-        shared = [math.fsum(math.log(total / holders[term]) for term in p.terms & cues[exchange]) for p in own]
-        scores = [(1 + value) / math.sqrt(len(p.text) + _PASSAGE) for p, value in zip(own, shared, strict=True)]
-        for rank, n in enumerate(sorted(range(len(own)), key=lambda n: -scores[n])):
-            ranked.append((-scores[n] / math.sqrt(rank + 2), -number, n, own[n]))
-    return [passage for *_, passage in sorted(ranked, key=lambda entry: entry[:3])]
+def _best_first(cues: dict[Exchange, frozenset[str]]) -> Iterator[Passage]:
+    """By the rare words that each shares with its call's cue, and those that it adds. An echo of the call adds none."""
+    passages = [passage for exchange in cues for passage in _passages_of(exchange)]
+    holders = Counter(term for passage in passages for term in passage.terms)
+    rarity = {term: math.log(1 + len(passages) / count) for term, count in holders.items()}
+    taken: Counter[Exchange] = Counter()
+
+    def worth(passage: Passage) -> float:
+        cue = cues[passage.exchange]
+        asked = math.fsum(rarity[term] for term in passage.terms & cue)
+        news = math.fsum(rarity[term] for term in passage.terms - cue)
+        return math.sqrt((_UNASKED + asked) * news / (taken[passage.exchange] + 2)) / (len(passage.text) + _PASSAGE)
+
+    queue = [(-worth(passage), -number) for number, passage in enumerate(passages)]
+    heapq.heapify(queue)
+    while queue:  # Worth only falls, so only the leader's is worked out again.
+        _, place = heapq.heappop(queue)
+        passage = passages[-place]
+        if queue and (now := worth(passage)) < -queue[0][0]:
+            heapq.heappush(queue, (-now, place))
+            continue
+        taken[passage.exchange] += 1
+        rarity.update({term: rarity[term] / 2 for term in passage.terms})
+        yield passage
 
 
 def _passages_of(exchange: Exchange) -> list[Passage]:

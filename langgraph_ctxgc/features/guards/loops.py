@@ -90,7 +90,7 @@ class LoopRules:
         if not places or rewrites(call.action):
             return False
         latest, failure = recent[places[0]], recent[places[0]].trouble
-        if any(pauses(x.action, failed=bool(x.failure)) for x in recent[: places[-1] + 1]):
+        if any(pauses(x.action, failed=bool(x.trouble)) for x in recent[: places[-1] + 1]):
             return True
         if reports_work_under_way(
             latest.action, failure.cause if failure else latest.result.text, failed=bool(failure)

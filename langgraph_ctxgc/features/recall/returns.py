@@ -87,7 +87,8 @@ def _for_a_step(step: HeapObject, finder: Finder) -> list[Hit]:
         is_row = bool((table := piece.source.content.table) and table.rows > 1 and not table.holds_documents)
         return piece.source.role not in ("remark", "sent") and not is_row and not finder.is_whole_in_view(piece)
 
-    return [hit for hit in index.search(cue, is_news, most_pieces=3, least=_FOR_A_STEP[1]) if len(hit.shared) >= 3]
+    hits = index.search(cue, is_news, most_pieces=3, least=_FOR_A_STEP[1])
+    return [hit for hit in hits if len(hit.shared) >= 3 and not finder.was_edited_since(hit.passage)]
 
 
 def _notes(hits: list[Hit], allowance: tuple[int, float], finder: Finder, view: View, *, urgent: bool) -> list[Note]:
