@@ -38,7 +38,8 @@ _CALL_AS_TEXT = re.compile(
 _INSTRUCTION = """\
 The steps above are about to leave your context. Call no tool. Write the note from which you will carry on, in terse \
 plain text of at most {words} words. It replaces any earlier note above, so carry over what still holds.
-The user's messages, pins, failures and a log of your calls stay. {stored}So copy no rows or passages. Write what only you know:
+The user's messages, pins, failures and a log of your calls stay. {stored}So copy no rows or passages. \
+Write what only you know:
 - Found: each conclusion, cause and finding, with the exact values, names, paths and sources that it rests on, also \
 those that the user may ask about later.
 - Made and decided: what you changed, chose or promised, why, and what you tried or turned down.
