@@ -7,11 +7,13 @@ import pytest
 from langchain_core.messages import AIMessage
 from langchain_core.tools import tool
 
-from langgraph_ctxgc import Collection, ContextGC, Edit, Fold, GCSaver, InputError, Mask
+from langgraph_ctxgc import Collection, ContextGC, Edit, Fold, GCSaver, InputError, Layers, Mask
 from tests.releases.record import FOLDER
 from tests.support.agents import THREAD, Scripted, build, call, read_file, reads, say, shell, text
 
 PHRASE = "compute('part1', 23)"
+NO_EXCERPTS = Layers(digest=0.1)
+"""Too little room to quote a file, so that its lines leave with their result."""
 
 
 @pytest.fixture
@@ -32,7 +34,7 @@ def holding(phrase, requests):
 
 
 def test_a_phrase_is_traced_from_its_result_to_the_call_that_lost_it(run):
-    thread, requests, _ = run(reads(24), collection=Collection(retrieve=False))
+    thread, requests, _ = run(reads(24), layers=NO_EXCERPTS, collection=Collection(retrieve=False))
     found, held = thread.explain(f"  {PHRASE.upper()}\n"), holding(PHRASE, requests)
     assert (found.held, found.arrived_at, found.left_at, found.call) == (False, held[0], held[-1] + 1, 24)
     assert found.left_time == thread.events("call")[found.left_at].time
@@ -61,7 +63,7 @@ def test_a_text_that_was_masked_and_later_folded_left_when_it_was_masked(run):
                 return [Edit("mask", f"{first.address}.1", "my own rule")]
             return [*Mask().propose(draft), *Fold().propose(draft)]
 
-    thread, _, agent = run(reads(2), collection=Collection(passes=[MaskOnce()], retrieve=False))
+    thread, _, agent = run(reads(2), layers=NO_EXCERPTS, collection=Collection(passes=[MaskOnce()], retrieve=False))
     thread.commit()
     agent.invoke(say("Go on."), THREAD)
     found = thread.explain("compute('part0', 23)")
