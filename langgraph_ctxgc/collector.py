@@ -184,7 +184,7 @@ class Collector:
         if policy.handoff and not call.runs_errands:
             policy = replace(policy, handoff=None)
         given = (context.now, call.recall, agenda.standing, agenda.summary, call.deferred, call.queries)
-        inputs = ViewInputs(heap, policy, context.provider, budget, overhead, *given)
+        inputs = ViewInputs(heap, policy, context.provider, budget, overhead, *given, self.options.budget or 0)
         return inputs if call.ceiling else with_room_for_open_turn(inputs, self.alerts)
 
     def _learn_from(self, reply: BaseMessage | None, state: State, call: ModelCall, provider: Provider) -> State:

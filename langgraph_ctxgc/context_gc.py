@@ -12,7 +12,7 @@ from langchain_core.messages import BaseMessage, SystemMessage
 from langchain_core.runnables import Runnable, RunnableConfig, ensure_config
 
 from langgraph_ctxgc.adapters.channel import can_remove
-from langgraph_ctxgc.adapters.first_guesses import NotAPart
+from langgraph_ctxgc.adapters.first_guesses import NotAPart, must_be_called
 from langgraph_ctxgc.adapters.host import Host, NodeSpec
 from langgraph_ctxgc.adapters.nodes import CollectorNode, PreModelHook, view_of
 from langgraph_ctxgc.adapters.ownership import Ownership
@@ -193,6 +193,7 @@ class ContextGC(NotAPart):
         self._host.bindable = self._tools
         return list(self._tools)
 
+    @must_be_called
     def middleware(self, *, replace_summarizer: bool = False) -> AgentMiddleware[Any, Any, Any]:
         """For `create_agent` and `create_deep_agent`. It brings the agent's tools.
 

@@ -1,8 +1,11 @@
 """Errors for putting a part of the package where another belongs. LangChain's own would not name the cure."""
 
-from typing import Any, NoReturn
+from collections.abc import Callable
+from typing import Any, NoReturn, TypeVar
 
 from langgraph_ctxgc.errors import SettingsError
+
+F = TypeVar("F", bound=Callable[..., Any])
 
 USE_MIDDLEWARE = "For create_agent and create_deep_agent, write middleware=[gc.middleware()]."
 
@@ -19,6 +22,17 @@ class Lacks:
 
     def __get__(self, *_: Any) -> NoReturn:
         raise WrongPlace(self._message)
+
+
+class _NoTools:
+    def __iter__(self) -> NoReturn:
+        raise SettingsError(f"gc.middleware must be called. {USE_MIDDLEWARE}")
+
+
+def must_be_called(method: F) -> F:
+    """For `middleware=[gc.middleware]`. LangChain first reads each middleware's name and goes through its tools."""
+    vars(method).update(name="gc.middleware", tools=_NoTools())
+    return method
 
 
 class NotAPart:

@@ -62,7 +62,7 @@ def is_collected(metadata: Mapping[str, object]) -> bool:
 def _estimate(collector: Collector, request: Request) -> Usage:
     calls = [MeteredCall(e, CallFigures.in_detail(e.detail)) for e in request.events if e.kind == "call"]
     events: Sequence[Event] = [*request.events, *collector.feature(Metering).helper_bills.take(request.call.origin)]
-    usage = add_up(calls, events, _ONE_A_TOKEN)
+    usage = add_up({"": (calls, events)}, _ONE_A_TOKEN)
     # These may have been logged before this request: by a tool call, or by the collector node.
     figures = (calls and calls[-1].figures) or CallFigures()
     return replace(usage, commits=figures.commits, refusals=figures.refusals)

@@ -28,8 +28,8 @@ def plan_that_fits(view: View) -> Plan:
     pins = sum(count_tokens(note.text) for note in inputs.standing)
     require_room_for_media(view, inputs.overhead + pins + _SMALLEST_MESSAGE)
     raise BudgetError(
-        f"The request cannot be made to fit {inputs.budget} tokens. System text and tool schemas take "
-        f"{inputs.overhead}, pins {pins}, and the barest form of the conversation "
+        f"The request cannot be made to fit {inputs.budget} tokens{inputs.lowered_from}. "
+        f"System text and tool schemas take {inputs.overhead}, pins {pins}, and the barest form of the conversation "
         f"{plan.tokens_after - inputs.overhead - pins}. "
         "Raise the budget, shorten the system prompt or bind fewer tools."
     )

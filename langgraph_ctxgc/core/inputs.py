@@ -46,6 +46,14 @@ class ViewInputs:
     """The tokens of each tool that enters the prompt only once a message loads it."""
     queries: bool = False
     """Whether the agent has `query_results`."""
+    budget_set: int = 0
+    """The user's own figure, for errors."""
+
+    @property
+    def lowered_from(self) -> str:
+        """For an error, after the budget."""
+        lowered = self.budget < self.budget_set
+        return f" (the budget of {self.budget_set}, lowered to what the provider counts and accepts)" if lowered else ""
 
     @cached_property
     def style(self) -> tuple[object, ...]:

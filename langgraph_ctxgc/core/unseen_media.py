@@ -30,8 +30,8 @@ def require_room_for_media(view: View, rest: int) -> None:
         ids = ", ".join(repr(item.message_id) for item in unseen if item.message_id)
         raise BudgetError(
             f"What the user attached takes about {sum(unseen.values())} tokens at the prices of provider "
-            f"{inputs.provider.name!r}, and does not fit the budget of {inputs.budget} beside the rest of the request. "
-            "Raise the budget, or replace the message with one that has a smaller attachment"
+            f"{inputs.provider.name!r}, and does not fit {inputs.budget} tokens{inputs.lowered_from} beside the rest "
+            "of the request. Raise the budget, or replace the message with one that has a smaller attachment"
             + (f" (message id {ids})." if ids else ".")
         )
 

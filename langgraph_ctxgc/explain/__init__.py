@@ -12,6 +12,7 @@ from langgraph_ctxgc.core.view import OUR_ID
 from langgraph_ctxgc.display import moment
 from langgraph_ctxgc.explain import wording
 from langgraph_ctxgc.explain.calls import Change, Fate, LoggedCall, changes_to, events_naming, last_holding
+from langgraph_ctxgc.explain.cures import cure_for
 from langgraph_ctxgc.explain.sources import Phrase, Source, source_at
 from langgraph_ctxgc.storage.audit import Event
 
@@ -44,19 +45,24 @@ class Explanation:
     """Of that call, in epoch seconds."""
     instead: str = ""
     """What stood in its place there."""
+    instead_now: str = ""
+    """What stands for it in the request that was asked about."""
     cure: str = ""
-    """How to keep it next time."""
+    """What would have kept it in that request."""
 
     def told(self, *, first_call: int = 0) -> str:
         """As lines of text, with calls counted from `first_call`."""
         call, arrived, left = (n if n is None else n + first_call for n in (self.call, self.arrived_at, self.left_at))
         gone = "It was left out from the start" if left == arrived else "It left"
+        stayed = left != call and self.instead_now == self.instead
         lines = [
             f"{self.address or 'It'} is {self.fate}: {self.reason}",
             self.source and f"It came from {self.source}" + ("." if arrived is None else f", ahead of call {arrived}."),
             call is not None and f"The request of call {call} {'holds' if self.held else 'does not hold'} it.",
             self.left_time is not None and f"{gone} at call {left}, on {moment(self.left_time)}.",
-            self.instead and f"In its place: {self.instead}",
+            self.instead and f"In its place at call {left}{f' and still at call {call}' * stayed}: {self.instead}",
+            self.instead_now != self.instead
+            and f"That has since changed. In its place at call {call}: {self.instead_now}",
             self.cure and f"To keep it next time: {self.cure}",
         ]
         return "\n".join(line for line in lines if line)
@@ -84,7 +90,7 @@ def explain_address(heap: Heap, address: str, calls: Sequence[LoggedCall]) -> Ex
     if text and (holders := Phrase(text).holders(ours)):
         return _still_held(heap, [source], holders[-1], calls)
     change = changes_to(address, calls)[-1]
-    return _leaving(found, source, change.call, change)
+    return _leaving(heap, source, change.call, change, calls)
 
 
 def explain_phrase(heap: Heap, phrase: Phrase, calls: Sequence[LoggedCall]) -> Explanation | None:
@@ -103,10 +109,9 @@ def explain_phrase(heap: Heap, phrase: Phrase, calls: Sequence[LoggedCall]) -> E
         return replace(found, fate="absent", reason=wording.NOT_OURS)
     if changes[0].reason == wording.LOSSLESS:  # Its values were sent, so what counts is what became of the result.
         found = explain_address(heap, source.address, calls)
-        return (
-            replace(found, held=True, left_at=None, left_time=None, instead="", cure="") if len(changes) == 1 else found
-        )
-    return _leaving(found, source, changes[0].call, changes[0])
+        held = replace(found, held=True, left_at=None, left_time=None, instead="", instead_now="", cure="")
+        return held if len(changes) == 1 else found
+    return _leaving(heap, source, changes[0].call, changes[0], calls)
 
 
 def _on_this_branch(heap: Heap, sources: Sequence[Source], calls: Sequence[LoggedCall]) -> list[Source]:
@@ -134,14 +139,14 @@ def _lost(
     earlier = [source for source in sources if _arrival(heap, source, calls[: place + 1])]
     for source in reversed(earlier):
         if change := next((each for each in changes_to(source.address, calls) if each.call is left), None):
-            return _leaving(_as_it_stands(heap, source, calls), source, left, change)
+            return _leaving(heap, source, left, change, calls)
     if not earlier:
         found = Explanation("", "absent", "", (), wording.part_of_prompt(holder), calls[-1].index)
         return replace(found, reason=wording.no_longer_in(holder, left), left_at=left.index, left_time=left.event.time)
     found = _as_it_stands(heap, earlier[-1], calls)
     if not (changes := changes_to(earlier[-1].address, calls[: place + 1])):
         return replace(found, fate="absent", reason=wording.NOT_OURS, left_at=left.index, left_time=left.event.time)
-    found = _leaving(found, earlier[-1], left, changes[-1])
+    found = _leaving(heap, earlier[-1], left, changes[-1], calls)
     earlier_on = f"Its own message had been {changes[-1].fate} before that."
     return replace(found, reason=f"{wording.no_longer_in(holder, left)} {earlier_on}")
 
@@ -156,7 +161,8 @@ def _as_it_stands(heap: Heap, source: Source, calls: Sequence[LoggedCall]) -> Ex
     return Explanation(source.address, fate, reason, events, source.in_words, calls[-1].index, arrived_at=arrived_at)
 
 
-def _leaving(found: Explanation, source: Source, left: LoggedCall, change: Change) -> Explanation:
+def _leaving(heap: Heap, source: Source, left: LoggedCall, change: Change, calls: Sequence[LoggedCall]) -> Explanation:
+    found = _as_it_stands(heap, source, calls)
     first = "" if change.fate == found.fate else f"It was {change.fate} first. "
     return replace(
         found,
@@ -164,7 +170,8 @@ def _leaving(found: Explanation, source: Source, left: LoggedCall, change: Chang
         left_at=left.index,
         left_time=left.event.time,
         instead=wording.stand_in(source, left.request),
-        cure=wording.cure_for(source, change),
+        instead_now=wording.stand_in(source, calls[-1].request),
+        cure=cure_for(heap, source, change, calls),
     )
 
 

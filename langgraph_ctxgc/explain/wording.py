@@ -1,4 +1,4 @@
-"""The audit log's reasons in plain words, with what to do about each."""
+"""The audit log's reasons in plain words."""
 
 import re
 from collections.abc import Sequence
@@ -8,6 +8,7 @@ from langchain_core.messages import BaseMessage
 from langgraph_ctxgc.core.view import DIGEST_ID, OUR_ID
 from langgraph_ctxgc.explain.calls import Change, LoggedCall
 from langgraph_ctxgc.explain.sources import Source
+from langgraph_ctxgc.features.usage.budget import budget_in_words
 from langgraph_ctxgc.providers.blocks import text_of
 from langgraph_ctxgc.text.values import as_text
 
@@ -25,7 +26,7 @@ _EDITS = {
     "restored": "The application had it shown again, until the next commit",
 }
 _COMMITS = {
-    "budget full": "the prompt had outgrown the budget",
+    "budget full": "the prompt had outgrown its limit",
     "cache cold": "the prompt was large and the provider's cache was cold, so rewriting it cost little",
     "saving beats rewrite": "resending old messages had come to cost as much as rewriting the prompt",
     "requested": "the application or the agent had asked for it",
@@ -78,24 +79,13 @@ def stand_in(source: Source, request: Sequence[BaseMessage]) -> str:
     return "the digest, which does not name this step." if any(m.id == DIGEST_ID for m in request) else "nothing."
 
 
-def cure_for(source: Source, change: Change) -> str:
-    ways = ["pin it with gc.thread(id).pin(name, text)"]
-    if source.is_result and source.exchange:
-        tool = source.exchange.tool
-        trimmed = change.fate == "trimmed" and not change.by_commit
-        setting = f"trim=Trim(exempt=[{tool!r}])" if trimmed else f"collection=Collection(keep=[{tool!r}])"
-        ways.insert(0, f"keep this tool's results whole with ContextGC({setting})")
-    detail = change.call.event.detail
-    budget = f"raise the budget of {detail.get('budget_set', detail['budget']):,}"
-    return f'{", ".join(ways)}, or {budget}. It is still stored: recall("{source.address}") returns it.'
-
-
 def _why_commit(call: LoggedCall) -> str:
     commit = call.commit
     assert commit
     sizes = f"from {commit.tokens_before:,} to {commit.tokens_after:,} tokens"
     why = _COMMITS.get(commit.reason, commit.reason)
-    return f"Commit {commit.detail['number']} took the prompt {sizes}, because {why}."
+    limit = f" {budget_in_words(call.event.detail, 'was then')}" if commit.reason == "budget full" else ""
+    return f"Commit {commit.detail['number']} took the prompt {sizes}, because {why}.{limit}"
 
 
 def _quoted(text: str) -> str:

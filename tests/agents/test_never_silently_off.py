@@ -132,6 +132,8 @@ def test_a_sub_agent_that_does_not_exist_is_not_warned_of():
 GUESSES = {
     "as middleware": (lambda gc: create_agent(Scripted(), middleware=[gc]), r"\[gc\.middleware\(\)\]"),
     "in a deep agent": (lambda gc: create_deep_agent(Scripted(), middleware=[gc]), r"\[gc\.middleware\(\)\]"),
+    "not called": (lambda gc: create_agent(Scripted(), middleware=[gc.middleware]), r"\[gc\.middleware\(\)\]"),
+    "not called, deep": (lambda gc: create_deep_agent(Scripted(), middleware=[gc.middleware]), "must be called"),
     "a hook as middleware": (lambda gc: create_agent(Scripted(), middleware=[gc.pre_model_hook()]), r"middleware\(\)"),
     "a wrapped model": (lambda gc: create_agent(gc.wrap(Scripted()), [read_file]), r"\[gc\.middleware\(\)\]"),
     "as a callback": (lambda gc: create_agent(Scripted()).with_config(callbacks=[gc]), "no callback"),

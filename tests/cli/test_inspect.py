@@ -9,7 +9,7 @@ import pytest
 from langchain_core.messages import messages_from_dict
 from langgraph.checkpoint.memory import InMemorySaver
 
-from langgraph_ctxgc import ContextGC, GCSaver, Milestone
+from langgraph_ctxgc import BudgetError, ContextGC, GCSaver, Milestone
 from tests.support.agents import THREAD, Scripted, build, call, read_file, reads, say, shell, source, wire
 from tests.support.databases import postgres_location
 from tests.support.mock_providers import ChatServer, read, reading
@@ -91,6 +91,22 @@ def test_the_budget_that_was_set_is_shown_beside_a_lower_limit(ctxgc, tmp_path, 
     said = f"The budget is 9,000 tokens. By our count the limit is {limit:,}, because {why}"
     ctxgc("inspect", path, "report", "one", page)
     assert said in ctxgc("inspect", path, "show", "one")[1] and said in page.read_text("utf-8")
+
+
+def test_why_and_the_budget_error_name_the_budget_beside_the_lower_limit(ctxgc, tmp_path):
+    path = tmp_path / "agent.db"
+    with ChatServer(reading(16), characters_per_token=2) as provider, ContextGC(9_000, store=path, handoff=False) as gc:
+        model, saver = provider.model(), InMemorySaver()
+        build("middleware", gc, model, [read], checkpointer=saver).invoke(say("Review."), THREAD)
+        thread = gc.thread(THREAD)
+        commit = next(event for event in thread.events("commit") if event.reason == "budget full")
+        limit = thread.events("call")[thread.explain(commit.addresses[0]).left_at].detail["budget"]
+        said = f"The budget is 9,000 tokens. By our count the limit was then {limit:,}, because the provider counts"
+        assert said in ctxgc("inspect", path, "why", "one", commit.addresses[0])[1]
+        with pytest.raises(BudgetError, match=r"fit [4-8]\d{3} tokens \(the budget of 9000, lowered"):
+            build("middleware", gc, model, [read], system="word " * 8_500, checkpointer=saver).invoke(
+                say("More."), THREAD
+            )
 
 
 def test_the_prompt_of_any_call_is_exact(inspect, ran):

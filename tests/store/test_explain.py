@@ -2,12 +2,13 @@
 
 import gzip
 import json
+import re
 
 import pytest
 from langchain_core.messages import AIMessage
 from langchain_core.tools import tool
 
-from langgraph_ctxgc import Collection, ContextGC, Edit, Fold, GCSaver, InputError, Layers, Mask
+from langgraph_ctxgc import Collection, ContextGC, Edit, Fold, GCSaver, InputError, Layers, Mask, Trim
 from tests.releases.record import FOLDER
 from tests.support.agents import THREAD, Scripted, build, call, read_file, reads, say, shell, text
 
@@ -20,8 +21,9 @@ NO_EXCERPTS = Layers(digest=0.1)
 def run():
     with GCSaver(":memory:") as saver:
 
-        def ran(script, tools=(read_file,), system=None, **settings):
-            gc, model = ContextGC(6_000, store=saver, handoff=False, **settings), Scripted(script=script)
+        def ran(script, tools=(read_file,), system=None, budget=6_000, **settings):
+            saver.delete_thread("one")
+            gc, model = ContextGC(budget, store=saver, handoff=False, **settings), Scripted(script=script)
             agent = build("middleware", gc, model, tools, system=system, checkpointer=saver)
             agent.invoke(say("Read the parts."), THREAD)
             return gc.thread(THREAD), model.requests, agent
@@ -41,18 +43,51 @@ def test_a_phrase_is_traced_from_its_result_to_the_call_that_lost_it(run):
     assert PHRASE in thread.recall(found.address) and "src/part1.py" in found.source
     assert "pass" in found.reason and "because" in found.reason and "generation" not in str(found)
     assert found.instead.strip("«»…") in " ".join(text(requests[found.left_at]).split())
-    assert "keep=['read_file']" in found.cure and f"It left at call {found.left_at}," in str(found)
+    assert f"It left at call {found.left_at}," in str(found)
     assert [n for n in range(25) if thread.explain(PHRASE, call=n).held] == held
     assert "newer than this request" in thread.explain(PHRASE, call=0).reason
 
 
-def test_the_cure_that_it_names_works(run):
-    thread, _, _ = run(
-        [call("shell", command="ls"), *reads(14)],
-        [read_file, shell({"ls": "a b c\n" * 90 + "the end"})],
-        collection=Collection(keep=["shell"]),
-    )
-    assert thread.events("commit") and thread.explain("c the end").held
+@pytest.mark.filterwarnings("ignore:The budget cannot hold all")
+@pytest.mark.parametrize(("later", "helps"), [(1, True), (3, True), (8, False)])
+def test_keeping_a_tool_is_offered_only_where_it_works(run, later, helps):
+    outputs = {f"ls {n}": "\n".join(f"a{n} b {line}" for line in range(70)) for n in range(9)}
+    script = [*(call("shell", command=command) for command in list(outputs)[: later + 1]), *reads(14)]
+
+    def asked(*keep):
+        collection = Collection(keep=keep, retrieve=False)
+        thread, _, _ = run(script, [read_file, shell(outputs)], layers=NO_EXCERPTS, collection=collection)
+        return thread.explain("a0 b 35 a0 b 36")
+
+    found = asked()
+    assert not found.held and ("keep=['shell']" in found.cure) == asked("shell").held == helps
+    assert ("a function of (call, result)" in found.cure) != helps
+    assert asked(lambda call, _: call["args"].get("command") == "ls 0").held
+
+
+@pytest.mark.parametrize(("lines", "helps"), [(150, True), (900, False)])
+def test_exempting_a_tool_is_offered_only_where_it_works(run, lines, helps):
+    log = "\n".join(f"2026-03-01 10:00:{n % 60:02} INFO worker took job {n * 7919}" for n in range(lines))
+
+    def asked(**settings):
+        thread, _, _ = run([call("shell", command="tail")], [shell({"tail": log})], **settings)
+        return thread.explain(f"took job {(lines - 60) * 7919}")
+
+    found, exempt = asked(), Trim(exempt=["shell"])
+    assert not found.held and ("ContextGC(trim=" in found.cure) == asked(trim=exempt).held == helps
+    whole = re.search(r"history's ([\d,]+) tokens, together with Trim", found.cure)[1]
+    assert "keep=" not in found.cure and asked(trim=exempt, budget=2 * int(whole.replace(",", ""))).held
+
+
+def test_a_stand_in_that_has_left_too_is_told_from_what_stands_there_now(run):
+    thread, requests, _ = run(reads(60), layers=NO_EXCERPTS, collection=Collection(retrieve=False))
+    found = thread.explain(PHRASE)
+    assert found.instead.strip("«»…") not in " ".join(text(requests[-1]).split())
+    assert f"In its place at call {found.left_at}: {found.instead}\n" in str(found)
+    assert f"since changed. In its place at call 60: {found.instead_now}\n" in str(found)
+    then, next_call = (thread.explain(PHRASE, call=found.left_at + n) for n in (0, 1))
+    assert then.instead_now == found.instead and "since changed" not in f"{then}{next_call}"
+    assert f"and still at call {found.left_at + 1}" in str(next_call)
 
 
 def test_a_text_that_was_masked_and_later_folded_left_when_it_was_masked(run):
@@ -68,7 +103,7 @@ def test_a_text_that_was_masked_and_later_folded_left_when_it_was_masked(run):
     agent.invoke(say("Go on."), THREAD)
     found = thread.explain("compute('part0', 23)")
     assert (found.fate, found.left_at) == ("masked", 3) and "<ctxgc-masked" in found.instead
-    assert "my own rule" in found.reason and "asked for it" in found.reason
+    assert "my own rule" in found.reason and "asked for it" in found.reason and "budget" not in found.cure
     thread.rollback()
     agent.invoke(say("And again."), THREAD)
     assert thread.explain("compute('part0', 23)").held and not thread.explain("compute('part0', 23)", call=3).held
@@ -80,7 +115,7 @@ def test_a_line_that_was_cut_on_arrival_was_never_sent(run):
     found = thread.explain(f"took job {450 * 7919}")
     assert holding(f"took job {450 * 7919}", requests) == []
     assert (found.fate, found.held, found.left_at, found.arrived_at) == ("trimmed", False, 1, 1)
-    assert "left out from the start" in str(found) and "Trim(exempt=['shell'])" in found.cure
+    assert "left out from the start" in str(found)
     assert thread.explain(f"took job {899 * 7919}").held
 
 

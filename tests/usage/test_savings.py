@@ -138,6 +138,22 @@ def test_periods_add_up_with_the_reports_that_later_calls_carry(location):  # no
         assert gc.usage(since="7d").calls == 4
 
 
+def test_the_threads_that_saved_most_and_least_in_a_period_are_named():
+    now = [NOW - 20 * DAY]
+    gc = ContextGC(6_000, clock=lambda: now[0])
+    for thread, count in [("old", 50), ("middling", 20), ("long", 40), ("short", 0)]:
+        agent = build("middleware", gc, Scripted(script=reads(count)))
+        agent.invoke(say("Read."), {"configurable": {"thread_id": thread}})
+        now[0] = NOW - DAY
+    usage = gc.usage(since="7d")
+    alone = {id: gc.thread(id).usage().bill_saved for id in ("long", "middling", "short")}
+    assert usage.saved_by_thread == pytest.approx(alone)
+    assert sum(usage.saved_by_thread.values()) == pytest.approx(usage.bill_saved)
+    assert re.search(r"Of 3 threads, these saved most: 'long' \$\S+\nThese saved least: '\w+' -\$", str(usage))
+    assert "the input bill was" in usage.headline and "less tokens_sent, helper_tokens and handoff_tokens" in str(usage)
+    assert usage.tokens_uncollected - usage.tokens_sent - usage.tokens_saved == usage.handoff_tokens > 0
+
+
 def test_only_the_period_is_read(tmp_path):
     with GCSaver(tmp_path / "agent.db") as saver:
         gc = month_of_turns(saver)

@@ -21,7 +21,7 @@ def budget_detail(given: int | None, limit: int, call: ModelCall, known: Calibra
     }
 
 
-def budget_in_words(detail: Mapping[str, Any]) -> str:
+def budget_in_words(detail: Mapping[str, Any], verb: str = "is") -> str:
     """Of a "call" event."""
     limit, figures = detail["budget"], CallFigures.in_detail(detail) or CallFigures()
     counted = f"the provider counts {figures.scale:g} tokens for each of ours"
@@ -31,9 +31,9 @@ def budget_in_words(detail: Mapping[str, Any]) -> str:
             return f"The budget is {limit:,} tokens."
         # Release 0.2.0 logged only the limit.
         about = round(limit * figures.scale + figures.hidden, -1)
-        return f"The budget is about {about:,.0f} tokens. By our count the limit is {limit:,}, because {counted}."
+        return f"The budget is about {about:,.0f} tokens. By our count the limit {verb} {limit:,}, because {counted}."
     why = {
         "refusal": "the provider refused a larger request",
         "window": "the server's window is smaller, and it would drop messages in silence",
     }.get(detail["lowered_by"], counted)
-    return f"The budget is {detail['budget_set']:,} tokens. By our count the limit is {limit:,}, because {why}."
+    return f"The budget is {detail['budget_set']:,} tokens. By our count the limit {verb} {limit:,}, because {why}."

@@ -72,11 +72,13 @@ def stored_usage(
             channel = log.calls[-1].event.detail.get("messages_key", "messages")
             origin = CallOrigin(thread_id, namespace, store=store, channel=channel)
             gaps += _complete(log, store, origin, options, period, alone=len(callers) == 1)
-    logs = [log for logs in conversations.values() for log in logs]
-    calls = [call for log in logs for call in log.calls if call.event.time in period]
-    others = [event for log in logs for event in _besides_calls(log.events) if event.time in period]
+    calls: defaultdict[str, list[MeteredCall]] = defaultdict(list)
+    others: defaultdict[str, list[Event]] = defaultdict(list)
+    for (thread_id, _), logs in conversations.items():
+        calls[thread_id] += (call for log in logs for call in log.calls if call.event.time in period)
+        others[thread_id] += (event for log in logs for event in _besides_calls(log.events) if event.time in period)
     return replace(
-        add_up(calls, others, price, window),
+        add_up({id: (calls[id], others[id]) for id in calls if calls[id] or others[id]}, price, window),
         unknown=tuple(text.format(gaps[gap]) for gap, text in _UNKNOWN.items() if gaps[gap]),
         since=None if since is None else period.since,
         until=None if until is None else period.until,

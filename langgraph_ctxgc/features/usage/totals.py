@@ -1,7 +1,7 @@
 """Adds up calls and events, and says which of the figures came from the provider."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal, Self
 
@@ -16,6 +16,8 @@ DEFAULT_PRICE = 3.0
 _OUTPUT_PRICE = 5
 """Times the price of input."""
 _SIDE_CALLS = ("helper", "handoff")
+_THREADS_NAMED = 3
+_TOKENS_SAVED = "tokens_saved is tokens_uncollected less tokens_sent, helper_tokens and handoff_tokens (the notes)."
 
 Basis = Literal["counted", "reported", "partly reported", "estimated"]
 
@@ -65,6 +67,8 @@ class Usage:
     since: float | None = None
     """Epoch seconds, if a period was asked for."""
     until: float | None = None
+    saved_by_thread: Mapping[str, float] = field(default_factory=dict, hash=False, repr=False)
+    """Each thread's `bill_saved`, the largest first."""
 
     @property
     def tokens_saved(self) -> int:
@@ -87,8 +91,8 @@ class Usage:
         share = f" ({abs(saved) / self.bill_uncollected:.0%})" if self.bill_uncollected else ""
         outcome = f"saved an estimated {_written(saved)}" if saved >= 0 else f"added an estimated {_written(-saved)}"
         return (
-            f"In {self.calls:,} calls{period} the collector {outcome}{share}: the bill was {_written(self.bill)}, "
-            f"against {_written(self.bill_uncollected)} without it."
+            f"In {self.calls:,} calls{period} the collector {outcome}{share}: the input bill was "
+            f"{_written(self.bill)}, against {_written(self.bill_uncollected)} without it."
         )
 
     def __str__(self) -> str:
@@ -98,7 +102,16 @@ class Usage:
         width = max(map(len, shown.values()))
         rows = [f"{name:<19}  {text:>{width}}  {self.basis[name]}" for name, text in shown.items()]
         source = f"The provider's figures are known for {self.calls_reported:,} of {self.calls:,} calls."
-        return "\n".join([self.headline, "", *rows, "", source, *self.remarks, *self.unknown])
+        notes = [source, _TOKENS_SAVED, *self.remarks, *self.unknown]
+        return "\n".join([self.headline, "", *rows, "", *_most_and_least(self.saved_by_thread), *notes])
+
+
+def _most_and_least(saved: Mapping[str, float]) -> list[str]:
+    threads = [f"{thread!r} {_written(dollars)}" for thread, dollars in saved.items()]
+    if not (count := min(len(threads) // 2, _THREADS_NAMED)):
+        return []
+    most, least = ", ".join(threads[:count]), ", ".join(threads[::-1][:count])
+    return [f"Of {len(threads):,} threads, these saved most: {most}", f"These saved least: {least}", ""]
 
 
 @dataclass
@@ -110,19 +123,21 @@ class MeteredCall:
     reported: Reported | None = None
 
 
-def add_up(calls: Sequence[MeteredCall], events: Iterable[Event], price: float, window: int | None = None) -> Usage:
-    """`events` gives the commits, the refusals, and the helper and handoff calls. `window` overrides the calls' own."""
+def add_up(
+    threads: Mapping[str, tuple[Sequence[MeteredCall], Sequence[Event]]], price: float, window: int | None = None
+) -> Usage:
+    """Each thread's calls, and its commits, refusals, helper and handoff calls. `window` overrides the calls' own."""
+    calls = [call for own, _ in threads.values() for call in own]
     kinds: defaultdict[str, list[Event]] = defaultdict(list)
-    for event in events:
-        kinds[event.kind].append(event)
-    known = [(call, call.figures) for call in calls if call.figures]
-    priced = [_Priced.of(call, figures, window) for call, figures in known]
-    terms, latest = {call.event.time: figures for call, figures in known}, known[-1][1] if known else CallFigures()
-    side_bill = sum(
-        _side_call_bill(event, terms.get(event.time) or replace(latest, warm=False))
-        for kind in _SIDE_CALLS
-        for event in kinds[kind]
-    )
+    priced: list[_Priced] = []
+    side_bill, saved = 0.0, {}
+    for thread, (own, events) in threads.items():
+        for event in events:
+            kinds[event.kind].append(event)
+        part, side = [_Priced.of(call, call.figures, window) for call in own if call.figures], _side_bill(own, events)
+        priced += part
+        side_bill += side
+        saved[thread] = (sum(each.uncollected.bill - each.bill for each in part) - side) * price / 1e6
     of_calls = _basis([call.reported is not None for call in calls])
     basis: dict[str, Basis] = {
         **dict.fromkeys(("calls", "commits", "recalls", "queries", "repeats", "refusals"), "counted"),
@@ -137,7 +152,7 @@ def add_up(calls: Sequence[MeteredCall], events: Iterable[Event], price: float, 
         tokens_uncollected=round(sum(each.uncollected.tokens for each in priced)),
         cache_read_tokens=round(sum(each.sent.cached for each in priced)),
         commits=len(kinds["commit"]),
-        recalls=sum(figures.recalls for _, figures in known),
+        recalls=sum(each.figures.recalls for each in priced),
         refusals=sum(map(is_guards_refusal, kinds["refusal"])),
         helper_tokens=sum(map(side_call_tokens, kinds["helper"])),
         handoff_tokens=sum(map(side_call_tokens, kinds["handoff"])),
@@ -145,10 +160,11 @@ def add_up(calls: Sequence[MeteredCall], events: Iterable[Event], price: float, 
         bill_uncollected=sum(each.uncollected.bill for each in priced) * price / 1e6,
         calls_reported=sum(call.reported is not None for call in calls),
         basis=basis,
-        queries=sum(figures.queries for _, figures in known),
-        repeats=sum(figures.repeats for _, figures in known),
+        queries=sum(each.figures.queries for each in priced),
+        repeats=sum(each.figures.repeats for each in priced),
         bill_fetching=sum(each.bill_fetching for each in priced) * price / 1e6,
         calls_beyond_window=sum(each.uncollected.beyond_window for each in priced),
+        saved_by_thread=dict(sorted(saved.items(), key=lambda each: -each[1])),
     )
     return replace(usage, remarks=tuple(_remarks(usage, priced, price)))
 
@@ -213,6 +229,14 @@ def is_guards_refusal(event: Event) -> bool:
 def side_call_tokens(event: Event) -> int:
     """Of a "helper" or "handoff" event."""
     return int(event.detail["input_tokens"] + event.detail["output_tokens"])
+
+
+def _side_bill(calls: Sequence[MeteredCall], events: Sequence[Event]) -> float:
+    """Of one thread's helper and handoff calls, each on the terms of the agent's call at that time."""
+    terms = {call.event.time: call.figures for call in calls if call.figures}
+    latest = next(reversed(terms.values()), CallFigures())
+    side_calls = (event for event in events if event.kind in _SIDE_CALLS)
+    return sum(_side_call_bill(event, terms.get(event.time) or replace(latest, warm=False)) for event in side_calls)
 
 
 def _side_call_bill(event: Event, terms: CallFigures) -> float:
