@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from itertools import islice, zip_longest
 from typing import Any
 
-from langgraph_ctxgc.text.exact_json import Number
+from langgraph_ctxgc.text.exact_json import Number, parse_exact
 
 LARGEST = 20_000_000
 """Characters. A larger result is not read for records."""
@@ -23,7 +23,8 @@ Row = dict[str, Any]
 _DECODER = json.JSONDecoder(parse_float=Number, parse_int=Number, parse_constant=Number)
 _OPENING = re.compile(r"(?:^\ufeff?[ \t]*|: )(?=[\[{])", re.MULTILINE)
 _SPACE = re.compile(r"\s*")
-_TEXT_AROUND = 1_000
+_TEXT_AROUND, _LINES_AROUND = 1_000, 8
+_THOUSANDS = re.compile(r"(?<![^\s(\[])\d{1,3}(?:,\d{3})+(?= )")
 _DEEPEST, _LONG_LIST, _MOST_FIELDS, _MOST_KEYS, _LEAST_KEYED = 4, 20, 8, 500, 4
 _RULE = re.compile(r"\A(.*\n)[|:+ -]*-[|:+ -]*\r?\n")
 _NAME = re.compile(r"(?=.{0,60}\Z)(?:[^@{}=()]|\([^()]*\))*(?<![.!,;])")
@@ -38,7 +39,7 @@ class Records:
     """Where they stand in `value`. None if it is itself the one record."""
     before: str = ""
     after: str = ""
-    """The text around the JSON."""
+    """The text around them."""
 
     @property
     def are_objects(self) -> bool:
@@ -51,8 +52,8 @@ class Records:
 
     def read_at(self, path: Path) -> "Records":
         """The records at `path`, if a list stands there. A short or empty page is then read like the full ones."""
-        found = _at(self.value, path)
-        return replace(self, rows=_rows(found, None), path=path) if isinstance(found, list) and not self.path else self
+        found = None if self.path else _at(_decoded(self.value), path)
+        return replace(self, rows=_rows(found, None), path=path) if isinstance(found, list) else self
 
 
 def records_in(text: str) -> Records | None:
@@ -62,7 +63,7 @@ def records_in(text: str) -> Records | None:
         for opening in islice(_OPENING.finditer(text, 0, _TEXT_AROUND), 3):
             if found := _json_from(text, opening.end()):
                 return found
-    return _delimited(text.removeprefix("\ufeff"))
+    return _delimited_amid(text.removeprefix("\ufeff"))
 
 
 def _json_from(text: str, start: int) -> Records | None:
@@ -78,10 +79,20 @@ def _json_from(text: str, start: int) -> Records | None:
         return None
     value = values[0] if len(values) == 1 else values
     path = _path_to_records(value)
+    if path is None and (path := _path_to_records(decoded := _decoded(value))):
+        value = decoded
     if (before or after) and (path is None or at - start < len(before) + len(after)):
         return None
     rows: list[Any] = [value] if path is None else _rows(_at(value, path), _at(value, path[:-1]) if path else None)
     return Records(rows, value, path, before, after) if len(set().union(*rows)) <= _MOST_KEYS else None
+
+
+def _decoded(value: Any) -> Any:
+    """A wrapper may hold its records as a string of JSON."""
+    if not isinstance(value, dict):
+        return value
+    parsed = {key: parse_exact(item) for key, item in value.items() if type(item) is str}
+    return value | {key: item for key, item in parsed.items() if item is not None}
 
 
 def _path_to_records(value: Any) -> Path | None:
@@ -145,11 +156,24 @@ def _is_header(cells: Sequence[Any], rows: Sequence[Sequence[Any]]) -> bool:
     return not numbers or all(len(cell) == 4 for cell in cells if NUMBER.fullmatch(cell))  # Years may head columns.
 
 
-def _delimited(text: str) -> Records | None:
-    first = text[: text.find("\n") + 1]
-    delimiter = max("\t|;,", key=first.count)
-    if delimiter not in first or text.count("\n") < 2:
+def _delimited_amid(text: str) -> Records | None:
+    """A title or a count may stand around the rows. A line with the delimiter never does, since it may be a row."""
+    lines = text.split("\n")
+    first = next((n for n, line in enumerate(lines[:_LINES_AROUND]) if {*"\t|;,"} & {*_THOUSANDS.sub("", line)}), None)
+    if first is None:
         return None
+    delimiter = max("\t|;,", key=lines[first].count)
+    if not first and (found := _delimited(text, delimiter)):
+        return found
+    end = next(n for n in range(len(lines), 0, -1) if delimiter in _THOUSANDS.sub("", lines[n - 1]) or n == first + 1)
+    before, after = "\n".join(lines[:first]).strip(), "\n".join(lines[end:]).strip()
+    if not (first or after) or len(lines) - end > _LINES_AROUND or len(before + after) > _TEXT_AROUND:
+        return None
+    found = _delimited("\n".join(lines[first:end]) + "\n", delimiter)
+    return found and replace(found, before=before, after=after)
+
+
+def _delimited(text: str, delimiter: str) -> Records | None:
     rows: list[list[str]] = []
     if delimiter == "|" and _RULE.match(text):  # As Markdown and database shells print a table.
         lines = _RULE.sub(r"\1", text).strip().split("\n")

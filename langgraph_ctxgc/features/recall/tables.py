@@ -114,14 +114,17 @@ def _records(exchanges: Sequence[Exchange]) -> tuple[dict[Exchange, Records], li
     if paths := Counter(records.path for records in found.values() if records.path):
         found = {x: records.read_at(paths.most_common(1)[0][0]) for x, records in found.items()}
     # A shell or a file reader gives records only now and then. From a service, "None found" is no row.
+    caveats = []
     if not found or any(x.action.kind in ("run", "read") for x in read):
+        if texts := [x for x in read if x not in found]:
+            caveats.append(f"a result without records is one row, whole in the column text: {_named(texts)}")
         found = {x: found.get(x) or Records([{"text": x.result.text}]) for x in read}
     lacking = {
         f"are over {LARGEST:,} characters, too large to query (recall reads them)": huge,
         "failed": failed,
         "hold no records (recall reads them)": [x for x in read if x not in found],
     }
-    return found, [f"it lacks results that {why}: {_named(some)}" for why, some in lacking.items() if some]
+    return found, caveats + [f"it lacks results that {why}: {_named(some)}" for why, some in lacking.items() if some]
 
 
 def _repeats(
