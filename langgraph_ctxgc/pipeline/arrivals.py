@@ -27,7 +27,7 @@ def take_in_arrivals(agenda: Agenda, inputs: ViewInputs) -> Decision:
     rewritten = state.sent.newest is not None and not (last and last.chain == state.sent.chain)
     deleted = trimmed_away(heap, state.sent) if rewritten and not context.call.one_of_many else ()
     if rewritten:
-        state = _following_rewrite(without(deleted, state, inputs) if deleted else state, inputs)
+        state = _following_rewrite(_rescued(deleted, state, inputs) if deleted else state, inputs)
         agenda = replace(agenda, context=replace(context, state=state))
     if _note_is_void(state, heap, rewritten=rewritten):
         assert state.commit
@@ -66,6 +66,11 @@ def without(leaving: Sequence[HeapObject], state: State, inputs: ViewInputs) -> 
     layers = inputs.policy.layers
     rooms = int(inputs.room * layers.user_words), int(inputs.room * layers.digest * _FINDINGS)
     return replace(state, evicted=summarise_evicted(state, leaving, inputs.heap, *rooms))
+
+
+def _rescued(deleted: Sequence[HeapObject], state: State, inputs: ViewInputs) -> State:
+    """What someone else deleted stays out of the log of work, since they may have meant to take it back."""
+    return replace(state, evicted=replace(without(deleted, state, inputs).evicted, findings=state.evicted.findings))
 
 
 def _note_is_void(state: State, heap: Heap, *, rewritten: bool) -> bool:

@@ -1,5 +1,6 @@
 """Finds the records in a result: a JSON list, a list in a wrapper, JSON Lines, or delimited text with a header."""
 
+import ast
 import csv
 import io
 import json
@@ -23,6 +24,7 @@ Row = dict[str, Any]
 _DECODER = json.JSONDecoder(parse_float=Number, parse_int=Number, parse_constant=Number)
 _OPENING = re.compile(r"(?:^\ufeff?[ \t]*|: )(?=[\[{])", re.MULTILINE)
 _SPACE = re.compile(r"\s*")
+_LARGEST_LITERAL = 1_000_000
 _TEXT_AROUND, _LINES_AROUND = 1_000, 8
 _THOUSANDS = re.compile(r"(?<![^\s(\[])\d{1,3}(?:,\d{3})+(?= )")
 _DEEPEST, _LONG_LIST, _MOST_FIELDS, _MOST_KEYS, _LEAST_KEYED = 4, 20, 8, 500, 4
@@ -63,7 +65,18 @@ def records_in(text: str) -> Records | None:
         for opening in islice(_OPENING.finditer(text, 0, _TEXT_AROUND), 3):
             if found := _json_from(text, opening.end()):
                 return found
-    return _delimited_amid(text.removeprefix("\ufeff"))
+    return _python_list(text) or _delimited_amid(text.removeprefix("\ufeff"))
+
+
+def _python_list(text: str) -> Records | None:
+    """Rows as Python prints them, which is how database tools often answer."""
+    if len(text) > _LARGEST_LITERAL or not text.startswith(("[(", "[{'")):
+        return None
+    with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        rows = ast.literal_eval(text)
+        named = [{f"c{n}": v for n, v in enumerate(row, 1)} if isinstance(row, tuple) else row for row in rows]
+        return _json_from(json.dumps(named), 0) if isinstance(rows, list) else None
+    return None
 
 
 def _json_from(text: str, start: int) -> Records | None:

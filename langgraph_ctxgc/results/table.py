@@ -107,6 +107,8 @@ def _cells(records: Records, values: Iterable[Any]) -> tuple[str, ...]:
 
 def _preview(records: Records, columns: dict[Field, list[Any]], *, all_rows: bool) -> Iterator[str]:
     names = {field: as_typed(name) for field, name in column_names(columns).items()}
+    if records.value is None:
+        columns = {field: [Number(v) if NUMBER.fullmatch(v) else v for v in vs] for field, vs in columns.items()}
     around = [records.before, dump_exact(records.wrapper(_ROWS)) if records.path else "", records.after]
     yield from (opening_of(text, _WRAPPER) for text in around if text)
     counts = {field: _few_values(values) for field, values in columns.items() if all_rows and len(values) > _PREVIEWED}

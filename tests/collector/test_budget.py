@@ -92,7 +92,7 @@ def test_the_default_budget_comes_from_the_models_profile():
         lambda: ContextGC(provider="antropic"),
         lambda: ContextGC(agent_tools=["recal"]),
         lambda: ContextGC(trim={"above": 0.1}),
-        lambda: ContextGC(collection=Collection(threshold=0.2)),
+        lambda: ContextGC(collection=Collection(threshold=0.11)),
         lambda: Collection(threshold=75),
         lambda: Collection(min_commit=0.8),
         lambda: Collection(passes=[len]),

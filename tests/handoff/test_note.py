@@ -248,6 +248,15 @@ def test_a_reply_that_the_provider_ended_is_no_note_and_the_one_before_stays(rep
     assert "The index is stale." in text(model.around_handoffs()[1][-1])
 
 
+def test_a_first_reply_that_is_deleted_does_not_return_in_the_log():
+    model = NoteWriter(script=[AIMessage("The vault code is 4711.", id="code")])
+    _, agent, _ = run(model)
+    agent.invoke(say("More."), THREAD)
+    agent.update_state(THREAD, {"messages": [RemoveMessage("code")]})
+    agent.invoke(say("Thanks."), THREAD)
+    assert "4711" not in text(model.sent[-1])
+
+
 @pytest.mark.parametrize("removed", [False, True])
 def test_what_the_application_takes_back_leaves_the_note(removed):
     model = NoteWriter(script=["Hello.", "Noted.", *reads(10)], notes=["Her PIN is 5830."] * 9)

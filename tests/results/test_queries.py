@@ -166,3 +166,29 @@ def test_the_applications_own_tool_can_query_the_running_thread():
 
     agent = build("middleware", gc, Scripted(script=[*PAGES, call("export")]), [list_visits, export])
     assert agent.invoke(say("Export."), THREAD)["messages"][-2].text == "Exported 150."
+
+
+STOCK = [{"item": f"bolt {n}", "count": n * 3} for n in range(40)]
+STOCK_LINES = "item,count\n" + "\n".join(f"{row['item']},{row['count']}" for row in STOCK)
+
+
+@pytest.mark.parametrize(
+    ("result", "column"),
+    [
+        (f"Showing 40 of 1,200 rows:\n\n{STOCK_LINES}", "count"),
+        (f"{STOCK_LINES}\n\n(40 rows)\n", "count"),
+        (json.dumps({"status": "done", "result": json.dumps(STOCK)}), "count"),
+        (str(STOCK), "count"),
+        (str([tuple(row.values()) for row in STOCK]), "c2"),
+    ],
+    ids=["title", "count", "string of JSON", "printed dicts", "printed tuples"],
+)
+def test_records_are_found_however_they_are_framed(result, column):
+    sql = f'SELECT count(*) AS n, sum("{column}") AS total FROM stock'
+    assert answer(sql, [call("stock")], answering("stock", result)) == "n|total\n40|2340\n[1 row]"
+
+
+@pytest.mark.parametrize("result", ["Item: bolt\n\nItem: nut", f"{STOCK_LINES}\nnut,3,spare\n(41 rows)"])
+def test_a_count_over_whole_texts_says_so(result):
+    said = answer("SELECT count(*) FROM stock", [call("stock")], answering("stock", result))
+    assert "one row, whole in the column text" in said
