@@ -188,7 +188,7 @@ class Planner:
             number=state.commit.number + 1 if state.commit else 1,
             at=heap.objects[-1].address,
             room=self.room,
-            spare=spare if (spare := _room_beside_newest(self.view)) < self.room else None,
+            spare=spare if (spare := _room_beside_newest(self.view, self.held.tokens)) < self.room else None,
             folded_through=boundary.address if boundary else None,
             kept=tuple(item.address for item in shown if boundary and item.index <= boundary.index),
             standing=self.inputs.standing,
@@ -234,10 +234,10 @@ def free_room(view: View) -> int:
     return max(0, min(view.inputs.room, (view.inputs.limit - fixed_tokens(view)) * 3 // 2))
 
 
-def _room_beside_newest(view: View) -> int:
+def _room_beside_newest(view: View, held: int) -> int:
     newest = view.heap.objects[-1]
     unread = view.rendering(newest).tokens if newest.kind == "step" else 0
-    return max(view.inputs.limit - fixed_tokens(view) - unread, 0)
+    return max(view.inputs.limit - fixed_tokens(view) - held - unread, 0)
 
 
 def _fold_boundary(objects: Sequence[HeapObject], shown: Sequence[HeapObject], held: set[str]) -> HeapObject | None:
