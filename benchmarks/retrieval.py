@@ -22,7 +22,7 @@ import yaml
 from langgraph_ctxgc.features.facts.embedder import OnnxEmbeddings
 from langgraph_ctxgc.features.facts.engine import FactEngine
 from langgraph_ctxgc.features.facts.fact import Fact, Scope
-from langgraph_ctxgc.storage.database import open_database
+from langgraph_ctxgc.storage.opening import open_database
 from langgraph_ctxgc.text.passages import passages
 
 SCOPES = [Scope("benchmark")]

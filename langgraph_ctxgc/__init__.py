@@ -15,7 +15,6 @@ if TYPE_CHECKING:
     from langgraph_ctxgc.core.passes import Draft as Draft
     from langgraph_ctxgc.core.passes import Fold as Fold
     from langgraph_ctxgc.core.passes import Mask as Mask
-    from langgraph_ctxgc.core.passes import Pass as Pass
     from langgraph_ctxgc.core.passes import Prune as Prune
     from langgraph_ctxgc.core.plan import Plan as Plan
     from langgraph_ctxgc.core.state import Edit as Edit
@@ -46,6 +45,7 @@ if TYPE_CHECKING:
     from langgraph_ctxgc.results.outcome import Diagnosis as Diagnosis
     from langgraph_ctxgc.settings import Collection as Collection
     from langgraph_ctxgc.settings import Layers as Layers
+    from langgraph_ctxgc.settings import Pass as Pass
     from langgraph_ctxgc.settings import Trim as Trim
     from langgraph_ctxgc.storage.audit import Event as Event
     from langgraph_ctxgc.thread import Pin as Pin
@@ -83,7 +83,7 @@ _MODULES = {
     "Memory": "features.facts.settings",
     "OnnxEmbeddings": "features.facts.embedder",
     "Operation": "features.guards.operations",
-    "Pass": "core.passes",
+    "Pass": "settings",
     "Pin": "thread",
     "PinError": "errors",
     "Plan": "core.plan",

@@ -1,59 +1,88 @@
 """The one collector behind every way in."""
 
-from collections.abc import Iterator, Sequence
+from __future__ import annotations
+
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
-from functools import lru_cache
-from typing import TypeVar
+from dataclasses import dataclass, replace
+from functools import lru_cache, partial
+from typing import TYPE_CHECKING
 
 from langchain_core.messages import AIMessage, BaseMessage
 
 from langgraph_ctxgc.core.calibration import cache_is_off, effective_budget, learn, still_true
+from langgraph_ctxgc.core.gate import Reason
 from langgraph_ctxgc.core.heap import Heap
 from langgraph_ctxgc.core.inputs import ViewInputs
 from langgraph_ctxgc.core.open_turn import with_room_for_open_turn
 from langgraph_ctxgc.core.render import MESSAGE_TOKENS
-from langgraph_ctxgc.core.state import State, load_state
+from langgraph_ctxgc.core.state import Note, State, Summary, load_state
 from langgraph_ctxgc.core.state_keys import with_entries
 from langgraph_ctxgc.core.view import View
 from langgraph_ctxgc.errors import Alerts, SettingsError, StoreError
-from langgraph_ctxgc.pipeline.agenda import Agenda, consult
+from langgraph_ctxgc.features.commit_request import take_commit_request
+from langgraph_ctxgc.features.eviction import Archiving
+from langgraph_ctxgc.features.facts.access import FactEngines
+from langgraph_ctxgc.features.facts.lessons import learn_lessons, record_progress
+from langgraph_ctxgc.features.facts.memories import GraphMemories
+from langgraph_ctxgc.features.facts.retrieval import fact_notes
+from langgraph_ctxgc.features.guards.hooks import Guarding
+from langgraph_ctxgc.features.guards.milestones import follow_milestones
+from langgraph_ctxgc.features.handoff.compact import note_from_compact
+from langgraph_ctxgc.features.handoff.notes import Handoff
+from langgraph_ctxgc.features.pins import Pins
+from langgraph_ctxgc.features.recall.branch import lineage
+from langgraph_ctxgc.features.recall.returns import passage_notes
+from langgraph_ctxgc.features.recall.times import mark_time
+from langgraph_ctxgc.features.rollback.restore import log_restores, restored_notes
+from langgraph_ctxgc.features.rollback.undo import undo_commits
+from langgraph_ctxgc.features.usage.metering import Metering
 from langgraph_ctxgc.pipeline.arrivals import take_in_arrivals
-from langgraph_ctxgc.pipeline.attachments import attach_notes
+from langgraph_ctxgc.pipeline.attachments import attach_notes, notes_fit, unsent_notes
 from langgraph_ctxgc.pipeline.call import ErrandDone, ModelCall, Request
-from langgraph_ctxgc.pipeline.commits import commit_if_due
 from langgraph_ctxgc.pipeline.context import CallContext, outage
-from langgraph_ctxgc.pipeline.decision import Decision
-from langgraph_ctxgc.pipeline.feature import Feature
+from langgraph_ctxgc.pipeline.due import commit_that_is_due
 from langgraph_ctxgc.pipeline.heaps import Heaps
 from langgraph_ctxgc.pipeline.options import DEFAULT_BUDGET, Options
-from langgraph_ctxgc.pipeline.overhead import counting_on_cache
+from langgraph_ctxgc.pipeline.overhead import Overhead, counting_on_cache
 from langgraph_ctxgc.pipeline.recipient import recipient, remembering_refusal, warn_if_truncated
-from langgraph_ctxgc.pipeline.records import finish, write_audit
-from langgraph_ctxgc.pipeline.sessions import require_own_messages
-from langgraph_ctxgc.pipeline.signatures import strip_void_reasoning
+from langgraph_ctxgc.pipeline.records import request_for, write_audit
+from langgraph_ctxgc.pipeline.sessions import report_foreign, require_own_messages
+from langgraph_ctxgc.pipeline.signatures import prompt_to_continue, strip_void_reasoning
 from langgraph_ctxgc.pipeline.subgraphs import SubgraphRuns
 from langgraph_ctxgc.pipeline.takeover import recover_digest
 from langgraph_ctxgc.providers.blocks import text_of
 from langgraph_ctxgc.providers.catalog import GENERIC, Provider
 from langgraph_ctxgc.providers.server_tools import is_paused
 from langgraph_ctxgc.providers.usage import request_usage, usage_of
+from langgraph_ctxgc.settings import Pass
 from langgraph_ctxgc.text.tokens import count_tokens
 
-F = TypeVar("F", bound=Feature)
+if TYPE_CHECKING:
+    from langgraph_ctxgc.features.helper.work import HelperWork
 
 _system_tokens = lru_cache(maxsize=64)(count_tokens)
 
 
+@dataclass(eq=False)
 class Collector:
     """Holds no state of any thread: all of that comes in with a ModelCall and leaves with its Request."""
 
-    def __init__(self, options: Options, features: Sequence[Feature], alerts: Alerts) -> None:
-        self.options, self.features, self.alerts = options, features, alerts
-        self.heaps = Heaps(lambda: Heap(options.policy.collection.detector, options.address_digits))
+    options: Options
+    alerts: Alerts
+    pins: Pins
+    guards: Guarding
+    overhead: Overhead
+    archiving: Archiving
+    facts: FactEngines
+    memories: GraphMemories
+    metering: Metering
+    handoff: Handoff | None
+    helper: HelperWork | None
+
+    def __post_init__(self) -> None:
+        self.heaps = Heaps(partial(Heap, self.options.policy.collection.detector, self.options.address_digits))
         self._subgraph_runs = SubgraphRuns()
-        self.listeners = [feature for feature in features if type(feature).task_ended is not Feature.task_ended]
-        """Those that hear of a task's end. With any, `answered` may block."""
 
     def prepare(self, call: ModelCall) -> Request:
         """One model call, from the history to the request."""
@@ -63,54 +92,120 @@ class Collector:
                 return Request(call, list(heap.history), load_state(call.stored) or State(), 0, GENERIC, ())
             context = self._read_context(call, heap)
             recover_digest(context)
-            agenda = consult(self._features_of(call), context)
-            decision = take_in_arrivals(agenda, self._view_inputs(agenda))
-            decision = commit_if_due(decision)
-            decision = attach_notes(decision)
-            if errand := decision.errand:
+            view = self.decide(context, self._take_in(context))
+            if errand := context.errand:
                 return Request(call, errand.messages, context.state, errand.tokens, context.provider, (), errand=errand)
-            decision = strip_void_reasoning(decision)
-            request, edition = finish(decision), heap.edition
+            request, edition = self._finish(context, strip_void_reasoning(context, view)), heap.edition
         self._subgraph_runs.keep(request)
         return write_audit(request, edition, self.alerts)
 
+    def _take_in(self, context: CallContext) -> View:
+        """The last request with the new messages, once everyone concerned has seen them."""
+        standing = self.pins.gather(context)
+        milestone, just_reached = follow_milestones(context)
+        if milestone:
+            standing.append(Note("milestone", milestone.text()))
+        self.guards.review(context, milestone)
+        report_foreign(context, self.alerts)
+        self.overhead.watch_system_prompt(context)
+        context.keep(mark_time(context))
+        self.metering.measure_arrivals(context)
+        compacted = note_from_compact(context)
+        context.commit_requested = take_commit_request(context, self.alerts) or compacted is not None
+        undo_commits(context)
+        written = self.handoff.take_note(context) if self.handoff else None
+
+        self.archiving.archive_arrivals(context)
+        learn_lessons(self.facts, context)
+        if milestone and just_reached:
+            record_progress(self.facts, context, milestone.address, milestone.text().partition("\n")[2])
+        if self.helper:
+            self.helper.jobs.helper.warn_of_trouble()
+
+        summary = compacted or written or (self.helper.summary(context) if self.helper else None)
+        return take_in_arrivals(context, self._view_inputs(context, tuple(standing), summary))
+
+    def decide(self, context: CallContext, view: View) -> View:
+        """Commit if that is due or the notes need the room, and attach them. It stops at an errand."""
+        if reason := commit_that_is_due(context, view):
+            view = self._commit(context, view, reason)
+        if context.errand:
+            return view
+        notes = unsent_notes(context, view, self._notes(context, view))
+        if not context.committed and not notes_fit(context, view, notes):
+            view = self._commit(context, view, "budget full")
+            if context.errand:
+                return view
+            notes = unsent_notes(context, view, self._notes(context, view))
+        return attach_notes(context, view, notes)
+
+    def _commit(self, context: CallContext, view: View, reason: Reason) -> View:
+        from langgraph_ctxgc.pipeline.commits import commit
+
+        return commit(context, view, reason, self.proposed_passes(context), self.handoff, self.archiving)
+
+    def proposed_passes(self, context: CallContext) -> list[Pass]:
+        return self.helper.passes(context) if self.helper else []
+
+    def _notes(self, context: CallContext, view: View) -> Iterator[Note]:
+        """In the order in which they reach the prompt. The last are the first to be left out."""
+        yield from view.inputs.standing
+        yield from self.pins.withdrawn(context, view)
+        yield from context.notices
+        yield from self.guards.recap(context, view)
+        yield from prompt_to_continue(view)
+        yield from restored_notes(context)
+        if context.call.stage != "collect":  # The retriever node adds these.
+            yield from fact_notes(self.facts, context, view)
+            yield from self.memories.notes(context, view)
+            yield from passage_notes(context, view)
+
+    def _finish(self, context: CallContext, view: View) -> Request:
+        self.overhead.warn_if_crowded(context, view)
+        restored = log_restores(context, view)
+        if self.handoff:
+            self.handoff.keep_for_retries(context)
+        marks = self.helper.start_jobs(context, view) if self.helper else {}
+        metered, figures = self.metering.measure_request(context, view)
+        return request_for(context, view, {**restored, **marks, **metered}, {**lineage(context, view), **figures})
+
     def after_errand(self, request: Request, reply: BaseMessage | Exception) -> ModelCall:
         """The call to prepare next."""
-        assert request.errand
+        assert request.errand and self.handoff
         done = ErrandDone(request.errand, reply)
-        for feature in self.features:
-            feature.errand_ended(done)
+        self.handoff.count_outcome(done)
         return replace(request.call, errand_done=done)
 
     def answered(self, request: Request, reply: BaseMessage | None) -> State:
-        """The state to keep, corrected by the usage that came with the reply."""
+        """The state to keep, corrected by the usage that came with the reply. May block."""
         call, state = request.call, self._learn_from(reply, request.state, request.call, request.provider)
-        if self.listeners and isinstance(reply, AIMessage) and not (reply.tool_calls or is_paused(reply)):
-            with self.heaps.open(call.origin, call.history) as heap:
-                for feature in self.listeners:
-                    state = with_entries(state, feature.task_ended(call.origin, heap, state))
+        if isinstance(reply, AIMessage) and not (reply.tool_calls or is_paused(reply)):
+            self.archiving.mark_again(call.origin)
+            if self.helper:
+                with self.heaps.open(call.origin, call.history) as heap:
+                    state = with_entries(state, self.helper.extraction.task_ended(call.origin, heap, state))
         return state
 
     @contextmanager
-    def preview(self, call: ModelCall) -> Iterator[Decision]:
-        """The decision as it stands before any commit. Nothing is stored."""
+    def preview(self, call: ModelCall) -> Iterator[tuple[CallContext, View]]:
+        """The call as it stands before any commit. Nothing is stored."""
         with self.heaps.open(call.origin, call.history) as heap:
             if not heap.objects:
                 raise SettingsError("There are no messages besides system messages. Give a conversation.")
-            agenda = consult(self._features_of(call), self._read_context(call, heap))
-            yield take_in_arrivals(agenda, self._view_inputs(agenda))
-
-    def feature(self, kind: type[F]) -> F:
-        return next(feature for feature in self.features if isinstance(feature, kind))
+            context = self._read_context(call, heap)
+            yield context, self._take_in(context)
 
     def forget(self, thread_id: str) -> None:
         self.heaps.forget(thread_id)
-        for feature in self.features:
-            feature.forget(thread_id)
+        if self.handoff:
+            self.handoff.forget(thread_id)
+        if self.helper:
+            self.helper.jobs.forget(thread_id)
 
     def close(self) -> None:
-        for feature in reversed(self.features):
-            feature.close()
+        if self.helper:
+            self.helper.jobs.close()  # Its last jobs still add facts.
+        self.facts.close()
 
     def render(self, call: ModelCall) -> list[BaseMessage] | None:
         """The request that `call.stored` was prepared for, or None if the history has moved on since."""
@@ -146,10 +241,6 @@ class Collector:
             )
         return min(DEFAULT_BUDGET, call.window)
 
-    def _features_of(self, call: ModelCall) -> list[Feature]:
-        # A commit in the retriever node must restate the standing notes too, so only the collector node filters.
-        return [feature for feature in self.features if call.stage != "collect" or not feature.retrieves]
-
     def _read_context(self, call: ModelCall, heap: Heap) -> CallContext:
         loaded, origin = self._subgraph_runs.state_for(call, heap), call.origin
         state = remembering_refusal(loaded or State(), call)
@@ -172,10 +263,10 @@ class Collector:
         except StoreError as error:
             doubts.append(outage(self.alerts, error))
         state = replace(state, calibration=calibration)
-        return CallContext(call, heap, state, provider, now, arrivals, directives, tuple(doubts))
+        return CallContext(call, heap, state, provider, now, arrivals, directives, doubts)
 
-    def _view_inputs(self, agenda: Agenda) -> ViewInputs:
-        context, call, heap = agenda.context, agenda.context.call, agenda.context.heap
+    def _view_inputs(self, context: CallContext, standing: tuple[Note, ...], summary: Summary | None) -> ViewInputs:
+        call, heap = context.call, context.heap
         system = [*filter(None, [call.system]), *heap.history[: heap.head]]
         overhead = call.overhead or call.tool_tokens + sum(MESSAGE_TOKENS + _system_tokens(text_of(m)) for m in system)
         budget, policy = effective_budget(self.budget(call), context.state.calibration), self.options.policy
@@ -183,7 +274,7 @@ class Collector:
             overhead += sum(call.deferred.values())
         if policy.handoff and not call.runs_errands:
             policy = replace(policy, handoff=None)
-        given = (context.now, call.recall, agenda.standing, agenda.summary, call.deferred, call.queries)
+        given = (context.now, call.recall, standing, summary, call.deferred, call.queries)
         inputs = ViewInputs(heap, policy, context.provider, budget, overhead, *given, self.options.budget or 0)
         return inputs if call.ceiling else with_room_for_open_turn(inputs, self.alerts)
 
@@ -195,7 +286,7 @@ class Collector:
             known = calibration if provider is GENERIC else replace(calibration, provider=provider.name)
             calibration = learn(known, state.sent, own, budget=self.budget(call), ttl=cache.ttl, sees_all=call.sees_all)
         if usage:
-            state = with_entries(state, {k: v for each in self.features for k, v in each.replied(state, usage).items()})
+            state = with_entries(state, self.metering.take_usage(state, usage))
         if cache_is_off(calibration) and cache.read < cache.write:
             self.alerts.once(
                 "cache",

@@ -11,50 +11,39 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 from langchain_core.messages import BaseMessage, SystemMessage
 from langchain_core.runnables import Runnable, RunnableConfig, ensure_config
 
-from langgraph_ctxgc.adapters.channel import can_remove
+from langgraph_ctxgc.adapters.channel import can_remove, entries_in_replies
 from langgraph_ctxgc.adapters.first_guesses import NotAPart, must_be_called
 from langgraph_ctxgc.adapters.host import Host, NodeSpec
 from langgraph_ctxgc.adapters.nodes import CollectorNode, PreModelHook, view_of
 from langgraph_ctxgc.adapters.ownership import Ownership
 from langgraph_ctxgc.adapters.schemas import schema_tokens
 from langgraph_ctxgc.adapters.shapes import messages_in, value_in
-from langgraph_ctxgc.adapters.wrapped_node import entries_in_replies, wrap_node
+from langgraph_ctxgc.adapters.wrapped_node import wrap_node
 from langgraph_ctxgc.collector import Collector
-from langgraph_ctxgc.core.composition import Composition, compose
 from langgraph_ctxgc.core.heap import LONG_ADDRESS, SHORT_ADDRESS
 from langgraph_ctxgc.core.inputs import Policy
 from langgraph_ctxgc.core.objects import QUERY_TOOL, RECALL_TOOL
-from langgraph_ctxgc.core.plan import Plan
 from langgraph_ctxgc.core.state import STATE_KEY, load_state
 from langgraph_ctxgc.errors import Alerts, SettingsError
-from langgraph_ctxgc.features.commit_request import CommitRequests
 from langgraph_ctxgc.features.eviction import Archiving
 from langgraph_ctxgc.features.facts.access import FactEngines
-from langgraph_ctxgc.features.facts.lessons import Lessons
+from langgraph_ctxgc.features.facts.lessons import remember_tool
 from langgraph_ctxgc.features.facts.memories import GraphMemories
-from langgraph_ctxgc.features.facts.retrieval import Retrieval
 from langgraph_ctxgc.features.facts.settings import Memory
 from langgraph_ctxgc.features.guards.hooks import Guarding
 from langgraph_ctxgc.features.guards.settings import Guards
-from langgraph_ctxgc.features.handoff.compact import Compact
+from langgraph_ctxgc.features.handoff.compact import compact_tool
 from langgraph_ctxgc.features.handoff.notes import PRICE, Handoff
-from langgraph_ctxgc.features.helper import helper_features
 from langgraph_ctxgc.features.pins import Pins
-from langgraph_ctxgc.features.recall.returns import Returns
-from langgraph_ctxgc.features.recall.tool import Recall
-from langgraph_ctxgc.features.rollback.restore import Restore
-from langgraph_ctxgc.features.rollback.undo import Rollback
+from langgraph_ctxgc.features.recall.query import query_tool
+from langgraph_ctxgc.features.recall.tool import recall_tool
 from langgraph_ctxgc.features.usage.metering import HelperBills, Metering
 from langgraph_ctxgc.features.usage.period import When
 from langgraph_ctxgc.features.usage.stored import stored_usage
 from langgraph_ctxgc.features.usage.totals import DEFAULT_PRICE, Usage
-from langgraph_ctxgc.pipeline.attachments import attach_notes
 from langgraph_ctxgc.pipeline.call import ModelCall
-from langgraph_ctxgc.pipeline.commits import commit_if_due, make_plan
 from langgraph_ctxgc.pipeline.options import Options
 from langgraph_ctxgc.pipeline.overhead import Overhead
-from langgraph_ctxgc.pipeline.sessions import Sessions
-from langgraph_ctxgc.pipeline.signatures import NoPrefill
 from langgraph_ctxgc.pipeline.tools import chosen_tools
 from langgraph_ctxgc.providers.catalog import Cache, provider_named
 from langgraph_ctxgc.settings import (
@@ -78,6 +67,8 @@ if TYPE_CHECKING:
     from langgraph.graph import StateGraph
 
     from langgraph_ctxgc.adapters.saver.erasure import Erasure
+    from langgraph_ctxgc.core.composition import Composition
+    from langgraph_ctxgc.core.plan import Plan
     from langgraph_ctxgc.features.facts.api import Facts
     from langgraph_ctxgc.storage.database import Location
 
@@ -101,7 +92,7 @@ class ContextGC(NotAPart):
             row have brought nothing new.
         provider: "provider" or "provider:model", where it cannot be recognised.
         cache: Cache prices and lifetime, in place of the provider's.
-        agent_tools: Which of our tools the agent gets. By default those whose feature is in use.
+        agent_tools: Which of our tools the agent gets. By default those that the settings call for.
         stream_events: Whether trims, commits and refusals appear in `stream_mode="custom"`.
     """
 
@@ -149,30 +140,29 @@ class ContextGC(NotAPart):
         alerts, stores = Alerts(), Stores(store, serde)
         self._facts = FactEngines(memory, embeddings, clock, has_helper=model is not None, has_store=stores.chosen)
         helper_bills = HelperBills()
-        # Notes reach the prompt in this order, and the last are the first to be left out.
-        features = [
-            Pins(require_strings("pins", pins), layers.pins),
-            Guarding(guards, max_steps, alerts, enforce=enforce, clock=clock),
-            NoPrefill(),
-            Sessions(alerts),
-            Overhead(alerts),
-            CommitRequests(alerts),
-            Recall(options),
-            Archiving(collection.keep_in_state, can_remove, alerts),
-            Rollback(),
-            Restore(),
-            Lessons(self._facts),
-            Retrieval(self._facts),
-            GraphMemories(self._facts.memory.store_namespace, alerts),
-            Returns(enabled=collection.retrieve),
-            Compact(options),
-            *([Handoff(clock, alerts)] if writes_notes else []),
-            *helper_features(model, self._facts, helper_bills, summarises=handoff is not True),
-        ]
+        pinned = Pins(require_strings("pins", pins), layers.pins)
+        guarding = Guarding(guards, max_steps, alerts, enforce=enforce, clock=clock)
+        # Schemas lead the prompt, so a new order would break every thread's cache.
+        specs = [recall_tool(options), query_tool(options), pinned.tool(), remember_tool(self._facts)]
         named = None if agent_tools is None else require_strings("agent_tools", agent_tools)
-        self._tool_specs = chosen_tools([spec for feature in features for spec in feature.tools()], named)
+        self._tool_specs = chosen_tools([*specs, *guarding.tools(), compact_tool(options)], named)
+        helper = None
+        if model is not None:
+            from langgraph_ctxgc.features.helper.work import HelperWork
+
+            helper = HelperWork(model, self._facts, helper_bills, summarises=handoff is not True)
         collector = Collector(
-            options, [*features, Metering(budget, self._tool_specs, schema_tokens, helper_bills)], alerts
+            options,
+            alerts,
+            pinned,
+            guarding,
+            Overhead(alerts),
+            Archiving(collection.keep_in_state, can_remove, alerts),
+            self._facts,
+            GraphMemories(self._facts.memory.store_namespace, alerts),
+            Metering(budget, self._tool_specs, schema_tokens, helper_bills),
+            Handoff(clock, alerts) if writes_notes else None,
+            helper,
         )
         stores.on_first_use.append(lambda used: used.database.on_thread_deleted.append(collector.forget))
         keeper = self._facts.keeper
@@ -267,13 +257,17 @@ class ContextGC(NotAPart):
 
     def plan(self, messages: Any, *, messages_key: str = "messages") -> Plan:
         """What a commit would do now, to a list of messages or to a thread's state values. Changes nothing."""
-        with self._host.collector.preview(self._previewed(messages, messages_key)) as decision:
-            return make_plan(decision)
+        from langgraph_ctxgc.pipeline.commits import make_plan
+
+        with self._host.collector.preview(self._previewed(messages, messages_key)) as (context, view):
+            return make_plan(view, self._host.collector.proposed_passes(context))
 
     def inspect(self, messages: Any, *, messages_key: str = "messages") -> Composition:
         """The next request for a list of messages or a thread's state values: layers, objects and open failures."""
-        with self._host.collector.preview(self._previewed(messages, messages_key)) as decision:
-            return compose(attach_notes(commit_if_due(decision)).view)
+        from langgraph_ctxgc.core.composition import compose
+
+        with self._host.collector.preview(self._previewed(messages, messages_key)) as (context, view):
+            return compose(self._host.collector.decide(context, view))
 
     def thread(self, thread: str | RunnableConfig) -> Thread:
         """One thread's pins, commits and audit log, by its id or its config."""

@@ -2,21 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, fields, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, Protocol
 
 from langgraph_ctxgc.errors import SettingsError
 
 if TYPE_CHECKING:
     from langchain_core.messages import ToolCall, ToolMessage
 
-    from langgraph_ctxgc.core.passes import Pass
+    from langgraph_ctxgc.core.state import Edit
     from langgraph_ctxgc.results.outcome import Diagnosis
 
     Detector = Callable[[ToolCall, ToolMessage], Diagnosis | bool | None]
 
 _DIGEST, _LEAST_DIGEST = 0.35, 0.22
+
+
+class Pass(Protocol):
+    """A step of a collection. Write your own, and name it in `Collection(passes=...)`."""
+
+    def propose(self, draft: Any) -> Iterable[Edit]:
+        """The edits that it would make to the `Draft`. The plan may defer or refuse any of them."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -21,11 +21,10 @@ from langgraph_ctxgc.explain.calls import Fate, LoggedCall, branch_of
 from langgraph_ctxgc.explain.sources import Phrase, address_of
 from langgraph_ctxgc.features.commit_request import ask_to_commit
 from langgraph_ctxgc.features.guards import milestones
-from langgraph_ctxgc.features.guards.hooks import Guarding
 from langgraph_ctxgc.features.guards.milestones import Milestone
 from langgraph_ctxgc.features.guards.operations import Operation
 from langgraph_ctxgc.features.handoff.notes import ask_to_dwell_on
-from langgraph_ctxgc.features.pins import PINS_DIRECTIVE, Pins
+from langgraph_ctxgc.features.pins import PINS_DIRECTIVE
 from langgraph_ctxgc.features.pins.slots import with_agent_pins
 from langgraph_ctxgc.features.recall.answers import FAILURES, Wanted, recall_text
 from langgraph_ctxgc.features.recall.archive import ArchivedHistory
@@ -78,7 +77,7 @@ class Thread:
         named = self._store.directives.of(self.id).get(PINS_DIRECTIVE, {})
         noted = with_agent_pins({}, (exchange for item in self._heap().objects for exchange in item.exchanges))
         return Rows(
-            [Pin("rule", "", text) for text in self._host.collector.feature(Pins).rules.values()]
+            [Pin("rule", "", text) for text in self._host.collector.pins.rules.values()]
             + [Pin("application", name, text) for name, text in named.items() if text]
             + [Pin("agent", slot.partition(":")[2], text) for slot, text in noted.items()]
         )
@@ -231,7 +230,7 @@ class Thread:
     def operations(self, tool: str | None = None, args: Mapping[str, Any] | None = None) -> list[Operation]:
         """The tool calls with their outcomes, oldest first: all, one tool's, or the attempts at one operation."""
         _require_text(tool="" if tool is None else tool)
-        return self._host.collector.feature(Guarding).operations(self._store, self.id, tool, args)
+        return self._host.collector.guards.operations(self._store, self.id, tool, args)
 
     def set_milestone(self, milestone: Milestone) -> None:
         """Record a task boundary. It stays in every request until the next one."""
@@ -329,7 +328,7 @@ class Thread:
 
     def _set_pin(self, name: str, text: str | None) -> None:
         with self._host.conversations.setting(store := self._store, self.id, PINS_DIRECTIVE, name):
-            self._host.collector.feature(Pins).set_by_application(store, self.id, name, text)
+            self._host.collector.pins.set_by_application(store, self.id, name, text)
 
 
 def fates(thread: Thread) -> list[tuple[HeapObject, Fate]]:

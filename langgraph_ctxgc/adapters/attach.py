@@ -13,7 +13,6 @@ from langgraph_ctxgc.adapters.internals import add_state_keys
 from langgraph_ctxgc.adapters.tool_node import GuardedNode, guard_tool_node, is_guarded
 from langgraph_ctxgc.adapters.wrapped_node import WrappedNode
 from langgraph_ctxgc.errors import SettingsError
-from langgraph_ctxgc.pipeline.tool_guard import tool_guard
 
 Builder = StateGraph[Any, Any, Any, Any]
 
@@ -35,9 +34,7 @@ def attach(builder: Builder, model_nodes: Sequence[str], tool_nodes: Sequence[st
         guarded = guard_tool_node(node, spec.host) if isinstance(node, ToolNode) else GuardedNode(node, spec)
         builder.nodes[name] = replace(builder.nodes[name], runnable=guarded)
     collector = spec.host.collector
-    if tool_guard(collector.features).needs_durable_log and not any(
-        is_guarded(n.runnable) for n in builder.nodes.values()
-    ):
+    if collector.guards.needs_durable_log and not any(is_guarded(n.runnable) for n in builder.nodes.values()):
         collector.alerts.once(
             "unguarded", "Tools with side effects are declared, but no node is guarded. Pass tool_node=... to attach."
         )

@@ -2,7 +2,7 @@
 
 import dataclasses
 import types
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import Annotated, Any
 
@@ -92,3 +92,8 @@ def _removes(channel: BaseChannel[object, object, object], message: BaseMessage)
         return trial.get() == []
     except Exception:  # A user's reducer may raise anything at what it does not know.
         return False
+
+
+def entries_in_replies(history: Sequence[BaseMessage], node: str | None = None) -> Mapping[str, Any]:
+    carried = (message.response_metadata.get(STATE_KEY) for message in reversed(history))
+    return next((e for e in carried if isinstance(e, Mapping) and (node is None or node in e)), {})

@@ -39,7 +39,6 @@ from langgraph_ctxgc.core.state import STATE_KEY
 from langgraph_ctxgc.errors import SettingsError
 from langgraph_ctxgc.pipeline.background import off_loop
 from langgraph_ctxgc.pipeline.call import ModelCall, Request
-from langgraph_ctxgc.pipeline.tool_guard import tool_guard
 from langgraph_ctxgc.pipeline.tools import ToolSpec
 from langgraph_ctxgc.providers.catalog import input_window, provider_of_model
 from langgraph_ctxgc.providers.models import conflicts_of, silent_window
@@ -101,8 +100,7 @@ class ContextGCMiddleware(AgentMiddleware[CollectedState, Any, Any]):
             return model_reply((await send(ours)).result)
 
         sent = await self._model_call(request, ErrandRunner(asend=ask)).arun(send)
-        keep = partial(self._keep, request, *sent)
-        return await off_loop(keep) if self._host.collector.listeners else keep()
+        return await off_loop(self._keep, request, *sent)
 
     def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], ToolResult]) -> ToolResult:
         with watching_subagent(request.tool_call, self._host.collector.alerts):
@@ -124,7 +122,7 @@ class ContextGCMiddleware(AgentMiddleware[CollectedState, Any, Any]):
 
     def _with_tools_in_use(self, request: ModelRequest[Any]) -> ModelRequest[Any]:
         self._latest_tools = request.tools
-        guard = tool_guard(self._host.collector.features)
+        guard = self._host.collector.guards
         if not self._on_standby or guard.sees_side_effects(t for t in request.tools if isinstance(t, BaseTool)):
             return request
         return request.override(tools=[tool for tool in request.tools if id(tool) not in self._on_standby])

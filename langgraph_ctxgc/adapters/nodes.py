@@ -19,6 +19,7 @@ from langgraph_ctxgc.core.objects import QUERY_TOOL, RECALL_TOOL
 from langgraph_ctxgc.core.state import STATE_KEY, State, load_state
 from langgraph_ctxgc.core.view import OUR_ID
 from langgraph_ctxgc.errors import SettingsError
+from langgraph_ctxgc.features.facts.retrieval import has_facts_for
 from langgraph_ctxgc.pipeline.background import off_loop
 from langgraph_ctxgc.pipeline.call import ModelCall, Request
 
@@ -65,7 +66,8 @@ class CollectorNode(Runnable[Any, dict[str, Any]]):
 
         request = RetryingCall(host.collector, describe, config, self._errands).prepare()
         lacks_retriever = self._stage == "collect" and not host.has_retriever_node
-        if lacks_retriever and any(feature.is_missed(request.call.origin) for feature in host.collector.features):
+        facts, memories = host.collector.facts, host.collector.memories
+        if lacks_retriever and (memories.in_use or has_facts_for(facts, request.call.origin)):
             host.collector.alerts.once(
                 "retriever",
                 "There are facts, but none can reach the model: this graph has no retriever node. Put "

@@ -20,7 +20,6 @@ from langgraph_ctxgc.core.state_keys import with_entries
 from langgraph_ctxgc.errors import StoreError
 from langgraph_ctxgc.features.usage.figures import CallFigures
 from langgraph_ctxgc.pipeline.call import Request
-from langgraph_ctxgc.pipeline.overhead import Overhead
 from langgraph_ctxgc.providers.blocks import text_of
 from langgraph_ctxgc.storage.audit import Entry, Event
 from langgraph_ctxgc.text.tokens import count_tokens
@@ -74,7 +73,7 @@ class Observer(BaseCallbackHandler):
         return not self._prompts or (len(self._prompts) == 1 and _alike(self._prompts[0], self._logged))
 
     def report(self, collector: Collector) -> Request:
-        """Correct the audit log and warn. Returns the request with what was learnt. Blocks unless `sent_as_logged`."""
+        """Correct the audit log and warn. Returns the request with what was learnt. May block."""
         request = self.request
         if not self.sent_as_logged:
             sizes = list(map(self._tokens, self._prompts))
@@ -84,7 +83,7 @@ class Observer(BaseCallbackHandler):
                 collector.alerts.once(f"prompt of {node}", f"The node {node!r} {harm}")
         if not self._prompts:
             return request
-        entries = collector.feature(Overhead).observed(request.state, _system_of(self._prompts[0]))
+        entries = collector.overhead.observed(request.state, _system_of(self._prompts[0]))
         return replace(request, state=with_entries(request.state, entries))
 
     @property

@@ -14,7 +14,6 @@ from langgraph_ctxgc.adapters.internals import channels_of, checkpointer_of
 from langgraph_ctxgc.adapters.shapes import value_in
 from langgraph_ctxgc.errors import SettingsError, StoreError
 from langgraph_ctxgc.pipeline.call import CallOrigin
-from langgraph_ctxgc.pipeline.tool_guard import tool_guard
 from langgraph_ctxgc.storage.audit import Entry, Event
 
 STOPPED = "ctxgc_stopped"
@@ -23,14 +22,14 @@ STOPPED = "ctxgc_stopped"
 
 def worth_a_look(host: Host, history: Sequence[BaseMessage]) -> bool:
     """A quick test that spares nearly every call `final_message`, which blocks."""
-    guard = tool_guard(host.collector.features)
+    guard = host.collector.guards
     opens_a_turn = not history or history[-1].type != "tool"
     return (guard.needs_durable_log and opens_a_turn) or guard.may_stop(history)
 
 
 def final_message(host: Host, history: Sequence[BaseMessage], config: RunnableConfig) -> AIMessage | None:
     """What to answer in the model's place, if the run must end."""
-    guard = tool_guard(host.collector.features)
+    guard = host.collector.guards
     if guard.needs_durable_log:
         _require_protection(host, config)
     origin = host.origin(config)

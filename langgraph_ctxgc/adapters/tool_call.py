@@ -12,17 +12,17 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.errors import GraphInterrupt, ParentCommand
 from langgraph.types import Command, interrupt
 
-from langgraph_ctxgc.adapters.channel import MISSING, read_channel
+from langgraph_ctxgc.adapters.channel import MISSING, entries_in_replies, read_channel
 from langgraph_ctxgc.adapters.host import Host
 from langgraph_ctxgc.adapters.internals import answers_to_task
 from langgraph_ctxgc.adapters.reviews import edit_of, passed_review
 from langgraph_ctxgc.adapters.stopping import record
-from langgraph_ctxgc.adapters.wrapped_node import entries_in_replies
 from langgraph_ctxgc.core.objects import Exchange, HeapObject, Text
 from langgraph_ctxgc.core.state import STATE_KEY
+from langgraph_ctxgc.features.guards.admission import Verdict
 from langgraph_ctxgc.pipeline.background import off_loop
 from langgraph_ctxgc.pipeline.call import CallOrigin
-from langgraph_ctxgc.pipeline.tool_guard import Admission, PendingCall, tool_guard
+from langgraph_ctxgc.pipeline.tool_guard import PendingCall
 from langgraph_ctxgc.providers.server_tools import program_calls
 from langgraph_ctxgc.storage.audit import Event
 
@@ -34,7 +34,7 @@ class Admitted:
     """A call that the guard has judged."""
 
     call: ToolCall
-    admission: Admission
+    admission: Verdict
 
     @property
     def answer(self) -> ToolMessage | None:
@@ -68,7 +68,7 @@ class Step:
         in_middleware: bool = False,
     ) -> None:
         self._host, self._history, self.config, self._in_middleware = host, history, config, in_middleware
-        self._guard = tool_guard(host.collector.features)
+        self._guard = host.collector.guards
         self._tools = {tool.name: tool for tool in reversed(tools) if hasattr(tool, "name")}
         last = next((i for i in range(len(history) - 1, -1, -1) if isinstance(history[i], AIMessage)), len(history))
         self._earlier = history[:last]

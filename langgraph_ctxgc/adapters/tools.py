@@ -11,10 +11,9 @@ from langchain_core.messages import BaseMessage
 from langchain_core.runnables import RunnableConfig, ensure_config
 from langchain_core.tools import BaseTool, StructuredTool, ToolException
 
-from langgraph_ctxgc.adapters.channel import MISSING, read_channel
+from langgraph_ctxgc.adapters.channel import MISSING, entries_in_replies, read_channel
 from langgraph_ctxgc.adapters.host import Host
 from langgraph_ctxgc.adapters.shapes import messages_in
-from langgraph_ctxgc.adapters.wrapped_node import entries_in_replies
 from langgraph_ctxgc.core.state import STATE_KEY, State, load_state
 from langgraph_ctxgc.errors import InputError, PinError
 from langgraph_ctxgc.pipeline.call import CallOrigin

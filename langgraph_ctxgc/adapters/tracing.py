@@ -10,7 +10,6 @@ from langchain_core.runnables.config import get_callback_manager_for_config, var
 from langgraph_ctxgc.collector import Collector
 from langgraph_ctxgc.features.usage import metrics
 from langgraph_ctxgc.features.usage.figures import CallFigures
-from langgraph_ctxgc.features.usage.metering import Metering
 from langgraph_ctxgc.features.usage.totals import MeteredCall, Usage, add_up
 from langgraph_ctxgc.pipeline.call import Request
 from langgraph_ctxgc.storage.audit import Event
@@ -61,7 +60,7 @@ def is_collected(metadata: Mapping[str, object]) -> bool:
 
 def _estimate(collector: Collector, request: Request) -> Usage:
     calls = [MeteredCall(e, CallFigures.in_detail(e.detail)) for e in request.events if e.kind == "call"]
-    events: Sequence[Event] = [*request.events, *collector.feature(Metering).helper_bills.take(request.call.origin)]
+    events: Sequence[Event] = [*request.events, *collector.metering.helper_bills.take(request.call.origin)]
     usage = add_up({"": (calls, events)}, _ONE_A_TOKEN)
     # These may have been logged before this request: by a tool call, or by the collector node.
     figures = (calls and calls[-1].figures) or CallFigures()

@@ -1,7 +1,7 @@
 """A user's model node, run on the view in place of the history."""
 
 import inspect
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any, get_type_hints
@@ -11,7 +11,14 @@ from langchain_core.runnables import Runnable, RunnableConfig, ensure_config
 from langgraph.errors import GraphBubbleUp, ParentCommand
 from langgraph.types import Command
 
-from langgraph_ctxgc.adapters.channel import MISSING, entry_of, read_channel, update_for, with_private_key
+from langgraph_ctxgc.adapters.channel import (
+    MISSING,
+    entries_in_replies,
+    entry_of,
+    read_channel,
+    update_for,
+    with_private_key,
+)
 from langgraph_ctxgc.adapters.errands import ErrandRunner
 from langgraph_ctxgc.adapters.first_guesses import USE_MIDDLEWARE, Lacks
 from langgraph_ctxgc.adapters.host import NodeSpec
@@ -70,8 +77,7 @@ class WrappedNode(Runnable[Any, Any]):
             return attempt
 
         _, attempt = await visit.call.arun(send)
-        blocks = self._spec.host.collector.listeners or not attempt.observer.sent_as_logged
-        return await off_loop(visit.update, attempt) if blocks else visit.update(attempt)
+        return await off_loop(visit.update, attempt)
 
 
 @dataclass
@@ -152,15 +158,10 @@ class _Visit:
         return result, update
 
 
-def entries_in_replies(history: Sequence[BaseMessage], node: str | None = None) -> Mapping[str, Any]:
-    carried = (message.response_metadata.get(STATE_KEY) for message in reversed(history))
-    return next((e for e in carried if isinstance(e, Mapping) and (node is None or node in e)), {})
-
-
 def wrap_node(node: Any, spec: NodeSpec) -> Runnable[Any, Any]:
     """`add_node` learns a node's input schema and destinations from the annotations of its `__call__`."""
     if hasattr(node, "tools_by_name"):
-        from langgraph_ctxgc.adapters.tool_node import guard_tool_node  # it imports this module
+        from langgraph_ctxgc.adapters.tool_node import guard_tool_node  # langgraph.prebuilt is slow to import
 
         return guard_tool_node(node, spec.host)
     hints, schema = _annotations(node)

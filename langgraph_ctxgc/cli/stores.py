@@ -13,7 +13,7 @@ from langgraph_ctxgc import ContextGC, GCSaver
 from langgraph_ctxgc.adapters.saver.values import packer_for
 from langgraph_ctxgc.errors import InputError
 from langgraph_ctxgc.storage import audit
-from langgraph_ctxgc.storage.database import open_database
+from langgraph_ctxgc.storage.opening import open_database
 from langgraph_ctxgc.storage.store import Store
 
 

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 
+from langgraph_ctxgc.core.fixed import free_room
 from langgraph_ctxgc.core.objects import HeapObject
 from langgraph_ctxgc.core.passes import fair_cap, mask_bulk
-from langgraph_ctxgc.core.plan import DEFAULT_PASSES, Plan, Planner, free_room
+from langgraph_ctxgc.core.plan import DEFAULT_PASSES, Plan, Planner
 from langgraph_ctxgc.core.render import besides_text
 from langgraph_ctxgc.core.state import Edit
 from langgraph_ctxgc.core.unseen_media import require_room_for_media, unseen_media

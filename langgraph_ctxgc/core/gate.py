@@ -4,9 +4,9 @@ from dataclasses import replace
 from typing import Literal
 
 from langgraph_ctxgc.core.calibration import cache_is_off
+from langgraph_ctxgc.core.fixed import fixed_tokens, free_room
 from langgraph_ctxgc.core.inputs import ViewInputs
 from langgraph_ctxgc.core.objects import RECALL_TOOL
-from langgraph_ctxgc.core.plan import fixed_tokens, free_room
 from langgraph_ctxgc.core.state import Sent
 from langgraph_ctxgc.core.view import View
 

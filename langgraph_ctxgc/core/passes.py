@@ -1,8 +1,7 @@
 """Passes propose edits: trim, prune, mask and fold. They change nothing, and the planner decides."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Protocol
 
 from langgraph_ctxgc.core.objects import Exchange, HeapObject
 from langgraph_ctxgc.core.state import Edit
@@ -45,13 +44,6 @@ class Draft:
         while end and (tokens := tokens - self.tokens(self.objects[end - 1])) >= 0:
             end -= 1
         return self.objects[:end]
-
-
-class Pass(Protocol):
-    """A step of a collection. Write your own, and name it in `Collection(passes=...)`."""
-
-    def propose(self, draft: Draft) -> Iterable[Edit]:
-        """The edits that it would make. The plan may defer or refuse any of them."""
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,11 @@ from dataclasses import dataclass, field, replace
 from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 
 from langgraph_ctxgc.core.failures import open_failures
+from langgraph_ctxgc.core.fixed import fixed_tokens, free_room
 from langgraph_ctxgc.core.held import Held, held_results, starts_of_instructions
 from langgraph_ctxgc.core.objects import HeapObject, owner_of
 from langgraph_ctxgc.core.open_turn import allowed, parted
-from langgraph_ctxgc.core.passes import Draft, Fold, Mask, Pass, Prune
+from langgraph_ctxgc.core.passes import Draft, Fold, Mask, Prune
 from langgraph_ctxgc.core.state import Commit, Edit, State, Summary
 from langgraph_ctxgc.core.unseen_media import hides_unseen_media
 from langgraph_ctxgc.core.view import CONTAINER_ID, View, removes_object
@@ -18,7 +19,7 @@ from langgraph_ctxgc.core.worth import standing_of
 from langgraph_ctxgc.display import Tabular
 from langgraph_ctxgc.errors import ContextGCWarning
 from langgraph_ctxgc.providers.blocks import text_of
-from langgraph_ctxgc.text.tokens import count_tokens
+from langgraph_ctxgc.settings import Pass
 
 DEFAULT_PASSES: tuple[Pass, ...] = (Prune(), Mask(), Fold())
 _FRESH_RESULTS = 3
@@ -220,18 +221,6 @@ class Planner:
             losses[owner_of(edit.address)] = max(losses.get(owner_of(edit.address), 0), _LOSS[edit.kind])
         worth = {item.address: standing_of(self.heap, item).worth for item in self.before.shown}
         return sum(worth.get(address, 0) * loss for address, loss in losses.items()) / (sum(worth.values()) or 1)
-
-
-def fixed_tokens(view: View) -> int:
-    """What no pass can free: system text, tool schemas, standing notes, the task and the latest request."""
-    roots = {item for item in (view.heap.task, view.heap.latest_user) if item}
-    notes = sum(count_tokens(note.text) for note in view.inputs.standing)
-    return view.inputs.overhead + notes + sum(view.rendering(item).tokens for item in roots)
-
-
-def free_room(view: View) -> int:
-    """The base of the layers' shares: the budget, less when the fixed part is so large that commits would thrash."""
-    return max(0, min(view.inputs.room, (view.inputs.limit - fixed_tokens(view)) * 3 // 2))
 
 
 def _room_beside_newest(view: View, held: int) -> int:

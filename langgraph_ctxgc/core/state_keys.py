@@ -1,4 +1,4 @@
-"""The entries that features keep in a thread's state, each typed and under a key that one feature owns."""
+"""Typed entries in a thread's state, each under a key that one module owns."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -22,7 +22,7 @@ class StateKey(Generic[T]):
     kind: type[T]
 
     def get(self, state: State) -> T | None:
-        """A damaged entry reads as none, and its feature starts afresh."""
+        """A damaged entry reads as none, and its owner starts afresh."""
         return self.parse(state.entries.get(self.name))
 
     def parse(self, stored: object) -> T | None:

@@ -7,7 +7,7 @@ from weakref import WeakKeyDictionary
 
 from langchain_core.messages import BaseMessage, HumanMessage
 
-from langgraph_ctxgc.core.digest.blocks import Digest, digest_of, write_digest
+from langgraph_ctxgc.core.digest import Digest, digest_of
 from langgraph_ctxgc.core.heap import Heap
 from langgraph_ctxgc.core.inputs import ViewInputs
 from langgraph_ctxgc.core.objects import HeapObject, Text, owner_of
@@ -68,6 +68,9 @@ class View:
         self._unsigned_through = unsigned.index if unsigned else -1
         self.shown = shown_objects(self.heap, state)
 
+    def with_state(self, state: State) -> "View":
+        return self if state is self.state else View(self.inputs, state)
+
     def rendering(self, item: HeapObject) -> Rendering:
         return self._rendering(item, self._lost.get(item.index, frozenset()))
 
@@ -126,6 +129,8 @@ class View:
         if (adopted := _adopted.pop(self.heap, None)) and adopted[0] == commit:
             known.append((basis, digest := adopted[1]))
         if digest is None:
+            from langgraph_ctxgc.core.digest.blocks import write_digest
+
             shown = [item for item in self.shown if item.index <= at.index]
             in_sight = [passage for item in shown for passage in self._passages(item)]
             digest = write_digest(self.inputs, self.state, commit, shown, in_sight)

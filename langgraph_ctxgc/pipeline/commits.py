@@ -1,66 +1,64 @@
-"""Collect, when the gate says that it pays or the budget says that it must be."""
+"""Carry out a commit: plan it, get the note for it, and move out what it has made old."""
 
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 
-from langgraph_ctxgc.core import gate
 from langgraph_ctxgc.core.emergency import plan_that_fits
 from langgraph_ctxgc.core.evicted import readdressed
+from langgraph_ctxgc.core.gate import Reason, threshold
 from langgraph_ctxgc.core.held import is_kept
-from langgraph_ctxgc.core.notes import FOLD_COMING
 from langgraph_ctxgc.core.objects import HeapObject
 from langgraph_ctxgc.core.plan import DEFAULT_PASSES, Plan, Planner
 from langgraph_ctxgc.core.view import View
 from langgraph_ctxgc.errors import ContextGCWarning
-from langgraph_ctxgc.pipeline.arrivals import without
-from langgraph_ctxgc.pipeline.decision import Decision
+from langgraph_ctxgc.features.eviction import Archiving
+from langgraph_ctxgc.features.handoff.notes import Handoff
+from langgraph_ctxgc.pipeline.changes import without
+from langgraph_ctxgc.pipeline.context import CallContext
 from langgraph_ctxgc.pipeline.events import move_event, plan_events
 from langgraph_ctxgc.pipeline.signatures import strip_void_reasoning
-from langgraph_ctxgc.storage.audit import Event
+from langgraph_ctxgc.settings import Pass
 
 
-def commit_if_due(decision: Decision) -> Decision:
-    view, context = decision.view, decision.context
-    reason = _reason_to_commit(decision)
-    if reason in ("cache cold", "saving beats rewrite"):
-        unannounced = view.inputs.policy.collection.announce and FOLD_COMING.slot not in view.notes
-        reason = None if unannounced or context.call.stage == "retrieve" else reason
-    elif reason is None and gate.planning_started(view) and view.state.sent.tokens < gate.threshold(view.inputs):
-        decision = decision.logging([Event(context.now, "deferral", "the cache is warm", (), (), view.tokens)])
-    return commit(decision, reason) if reason else decision
-
-
-def commit(decision: Decision, reason: gate.Reason) -> Decision:
-    """A commit that is optional is given up if it frees too little."""
-    view, plan = decision.view, make_plan(decision)
+def commit(
+    context: CallContext,
+    view: View,
+    reason: Reason,
+    proposed: Sequence[Pass],
+    handoff: Handoff | None,
+    archiving: Archiving,
+) -> View:
+    """A commit that is optional is given up if it frees too little. One that wants a note first sets the errand."""
+    plan = make_plan(view, proposed)
     least = int(view.inputs.room * view.inputs.policy.collection.min_commit)
-    optional = reason in ("cache cold", "saving beats rewrite") and not decision.context.call.errand_done
-    pointless = reason == "requested" and not plan.edits and not decision.agenda.summary
+    optional = reason in ("cache cold", "saving beats rewrite") and not context.call.errand_done
+    pointless = reason == "requested" and not plan.edits and not view.inputs.summary
     if pointless or (optional and (plan.violations or plan.tokens_freed < least)):
-        postponed = replace(view.state, sent=replace(view.state.sent, replan_above=view.tokens + least // 2))
-        return decision.logging(plan_events(view, plan, reason, committed=False)).with_state(postponed)
+        context.events += plan_events(view, plan, reason, committed=False)
+        postponed = replace(view.state.sent, replan_above=view.tokens + least // 2)
+        return view.with_state(replace(view.state, sent=postponed))
     if plan.violations:
-        decision, plan = decision.logging(plan_events(view, plan, reason, committed=False)), plan_that_fits(view)
-    features = decision.agenda.features
-    signed = strip_void_reasoning(decision).view if view.inputs.policy.handoff else view
-    errands = (feature.errand(decision.context, signed, plan) for feature in features if not decision.rewritten)
-    if reason != "history changed" and (errand := next(filter(None, errands), None)):
-        return replace(decision, errand=errand)
-    decision = replace(decision.logging(plan_events(view, plan, reason, committed=True)), plan=plan)
-    decision = decision.with_state(plan.state)
-    _warn_of_results_let_go(view, decision.view)
-    leaving = [item for feature in features for item in feature.evictions(decision.context, decision.view)]
-    return _evict(decision, leaving) if leaving else decision
+        context.events += plan_events(view, plan, reason, committed=False)
+        plan = plan_that_fits(view)
+    if handoff and plan.edits and reason != "history changed" and not context.rewritten:
+        context.errand = handoff.request_for_note(context, strip_void_reasoning(context, view), plan.state.commit)
+        if context.errand:
+            return view
+    context.events += plan_events(view, plan, reason, committed=True)
+    context.committed, after = True, view.with_state(plan.state)
+    _warn_of_results_let_go(view, after)
+    leaving = archiving.move_out(context, after)
+    return _evict(context, after, leaving) if leaving else after
 
 
-def make_plan(decision: Decision) -> Plan:
-    view, planner = decision.view, Planner(decision.view, holding=True)
-    passes = view.inputs.policy.collection.passes
-    planner.run([*decision.agenda.passes, *(DEFAULT_PASSES if passes is None else passes)])
+def make_plan(view: View, proposed: Sequence[Pass]) -> Plan:
+    """`proposed` run ahead of the configured passes."""
+    planner, passes = Planner(view, holding=True), view.inputs.policy.collection.passes
+    planner.run([*proposed, *(DEFAULT_PASSES if passes is None else passes)])
     plan = planner.finish()
     summary = view.inputs.summary or (view.state.commit and view.state.commit.summary)
-    return planner.compacted(plan) if summary and plan.tokens_after >= gate.threshold(view.inputs) else plan
+    return planner.compacted(plan) if summary and plan.tokens_after >= threshold(view.inputs) else plan
 
 
 def _warn_of_results_let_go(before: View, after: View) -> None:
@@ -79,25 +77,16 @@ def _warn_of_results_let_go(before: View, after: View) -> None:
                 return
 
 
-def _reason_to_commit(decision: Decision) -> gate.Reason | None:
-    view, last = decision.view, decision.view.state.commit
-    lost_digest = last is None and any(vars(view.state.evicted).values())
-    if decision.salvaged or lost_digest or (last and view.digest and view.digest.checksum != last.checksum):
-        return "history changed"
-    return "requested" if decision.agenda.commit_requested else gate.reason_to_commit(view)
-
-
-def _evict(decision: Decision, leaving: Sequence[HeapObject]) -> Decision:
+def _evict(context: CallContext, view: View, leaving: Sequence[HeapObject]) -> View:
     """Write the same commit again without `leaving`, so that their deletion breaks the cache no second time."""
-    inputs, heap, state = decision.view.inputs, decision.view.heap, decision.view.state
+    inputs, heap, state = view.inputs, view.heap, view.state
     assert state.commit
     state = replace(without(leaving, state, inputs), commit=replace(state.commit, number=state.commit.number - 1))
-    moved = move_event(inputs.now, "old generation", leaving, decision.view.state, state)
+    context.events.append(move_event(inputs.now, "old generation", leaving, view.state, state))
     gone = {place for item in leaving for place in range(item.start, item.end)}
-    removals = tuple(id for place in sorted(gone) if (id := heap.history[place].id))
+    context.removals = tuple(id for place in sorted(gone) if (id := heap.history[place].id))
     staying = [item.address for item in heap.objects if item.start not in gone]
     heap.sync([message for place, message in enumerate(heap.history) if place not in gone])
     heap.former = []
     state = readdressed(state, {old: item.address for old, item in zip(staying, heap.objects, strict=False)})
-    plan = plan_that_fits(View(inputs, state))
-    return replace(decision.logging([moved]), plan=plan, view=View(inputs, plan.state), removals=removals)
+    return View(inputs, plan_that_fits(View(inputs, state)).state)

@@ -10,14 +10,12 @@ from typing import NamedTuple
 from cachetools import LRUCache
 from langchain_core.messages import BaseMessage
 
-from langgraph_ctxgc.core.plan import Plan
 from langgraph_ctxgc.core.room import lacking_room
 from langgraph_ctxgc.core.state import State
 from langgraph_ctxgc.core.state_keys import Entries, StateKey
 from langgraph_ctxgc.core.view import View
 from langgraph_ctxgc.errors import Alerts
 from langgraph_ctxgc.pipeline.context import CallContext
-from langgraph_ctxgc.pipeline.feature import Demands, Feature, Report
 from langgraph_ctxgc.providers.blocks import text_of
 from langgraph_ctxgc.providers.catalog import Cache, Provider
 from langgraph_ctxgc.text.unicode import encodable
@@ -46,24 +44,24 @@ def counting_on_cache(provider: Provider, state: State) -> Provider:
     return replace(provider, cache=Cache.preset("none")) if unstable else provider
 
 
-class Overhead(Feature):
+class Overhead:
     def __init__(self, alerts: Alerts) -> None:
         self._alerts = alerts
         # The state holds only a checksum, and saying where two texts differ takes the earlier one.
         self._texts: LRUCache[int, str] = LRUCache(_REMEMBERED_CHARACTERS, len)
         self._lock = threading.Lock()
 
-    def before_call(self, context: CallContext) -> Demands:
+    def watch_system_prompt(self, context: CallContext) -> None:
         call, heap = context.call, context.heap
-        if call.overhead is not None:  # The system text is out of sight.
-            return Demands()
-        return Demands(self._compare(_KNOWN, context.state, [*filter(None, [call.system]), *heap.history[: heap.head]]))
+        if call.overhead is None:  # Otherwise the system text is out of sight.
+            system = [*filter(None, [call.system]), *heap.history[: heap.head]]
+            context.keep(self._compare(_KNOWN, context.state, system))
 
     def observed(self, state: State, system: Sequence[BaseMessage]) -> Entries:
         """Take note of the system messages that a node really sent."""
         return self._compare(_OBSERVED, state, system)
 
-    def settled(self, context: CallContext, view: View, plan: Plan | None) -> Report:
+    def warn_if_crowded(self, context: CallContext, view: View) -> None:
         budget, overhead = view.inputs.budget, view.inputs.overhead
         if (lacking := lacking_room(budget, overhead)) and context.call.origin.store:
             known = context.state.calibration
@@ -75,7 +73,6 @@ class Overhead(Feature):
                 f"results are cut short and commits will be frequent. Raise it by at least {lacking:,}, bind fewer "
                 "tools or shorten the system prompt.",
             )
-        return Report()
 
     def _compare(self, key: StateKey[_Seen], state: State, system: Sequence[BaseMessage]) -> Entries:
         before = key.get(state)

@@ -1,38 +1,34 @@
-"""Close a decision: what the state and the audit log keep of it."""
+"""What the state and the audit log keep of a request."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 from langgraph_ctxgc.core.gate import record_sending
 from langgraph_ctxgc.core.state import dump_state
-from langgraph_ctxgc.core.state_keys import with_entries
+from langgraph_ctxgc.core.state_keys import Entries, with_entries
+from langgraph_ctxgc.core.view import View
 from langgraph_ctxgc.errors import Alerts, StoreError
 from langgraph_ctxgc.pipeline.call import Request
-from langgraph_ctxgc.pipeline.context import outage
-from langgraph_ctxgc.pipeline.decision import Decision
+from langgraph_ctxgc.pipeline.context import CallContext, outage
 from langgraph_ctxgc.pipeline.events import call_event
 from langgraph_ctxgc.storage.audit import Entry
 
 
-def finish(decision: Decision) -> Request:
-    """Tell the features what was decided, and keep what they report."""
-    view, plan, call = decision.view, decision.plan, decision.context.call
-    reports = [feature.settled(decision.context, view, plan) for feature in decision.agenda.features]
-    amends = call.stage == "retrieve"
-    if amends and not plan:
+def request_for(context: CallContext, view: View, entries: Entries, figures: Mapping[str, object]) -> Request:
+    """`entries` join the state, and `figures` the call's audit event."""
+    call, amends = context.call, context.call.stage == "retrieve"
+    if amends and not context.committed:
         sent = replace(view.state.sent, tokens=view.tokens)
     else:
-        sent = record_sending(view, committed=bool(plan) or decision.rewritten)
-    doubts = [*(sent.doubts if amends else ()), *decision.doubts, *(d for report in reports for d in report.doubts)]
-    if plan and view.state.commit and view.state.commit.emergency:
+        sent = record_sending(view, committed=context.committed or context.rewritten)
+    doubts = [*(sent.doubts if amends else ()), *context.doubts]
+    if context.committed and view.state.commit and view.state.commit.emergency:
         doubts.append("an emergency cut was made to fit the budget")
-    state = with_entries(view.state, {name: value for report in reports for name, value in report.entries.items()})
-    state = replace(state, sent=replace(sent, doubts=tuple(dict.fromkeys(doubts))))
-    events = [*decision.events, *(event for report in reports for event in report.events)]
+    state = replace(with_entries(view.state, entries), sent=replace(sent, doubts=tuple(dict.fromkeys(doubts))))
     logged = call_event(view, call.origin.channel, amends=amends)
-    added = {name: value for report in reports for name, value in report.call_detail.items()}
-    events.append(replace(logged, detail={**logged.detail, **added}))
+    events = [*context.events, replace(logged, detail={**logged.detail, **figures})]
     view.heap.folded = next((item.start for item in view.shown if item.kind == "step"), 0)
-    return Request(call, view.messages(), state, view.tokens, view.inputs.provider, events, decision.removals)
+    return Request(call, view.messages(), state, view.tokens, view.inputs.provider, events, context.removals)
 
 
 def write_audit(request: Request, edition: object, alerts: Alerts) -> Request:

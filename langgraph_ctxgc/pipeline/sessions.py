@@ -8,7 +8,6 @@ from langgraph_ctxgc.core.state_keys import StateKey
 from langgraph_ctxgc.errors import Alerts, InputError
 from langgraph_ctxgc.pipeline.call import CallOrigin
 from langgraph_ctxgc.pipeline.context import CallContext
-from langgraph_ctxgc.pipeline.feature import Demands, Feature
 from langgraph_ctxgc.providers.blocks import text_of
 from langgraph_ctxgc.storage.audit import Event
 from langgraph_ctxgc.text.unicode import sha256
@@ -46,27 +45,21 @@ def require_own_messages(given: Sequence[BaseMessage], kept: Sequence[BaseMessag
         )
 
 
-class Sessions(Feature):
+def report_foreign(context: CallContext, alerts: Alerts) -> None:
     """Reports what `without_foreign` kept out of the heap, whenever that changes."""
-
-    def __init__(self, alerts: Alerts) -> None:
-        self._alerts = alerts
-
-    def before_call(self, context: CallContext) -> Demands:
-        if len(context.call.history) == len(context.heap.history):
-            return Demands()
-        kept = set(map(id, context.heap.history))
-        dropped = [message for message in context.call.history if id(message) not in kept]
-        hashes = [sha256(text_of(message)) for message in dropped]
-        mark = sha256("".join(hashes))[:12]
-        if _REPORTED.get(context.state) == mark:
-            return Demands()
-        self._alerts.once(
-            "foreign session",
-            f"Messages whose additional_kwargs name another {SESSION_KEY} were kept from the model. If they belong "
-            f'here, name their session in the config: {{"configurable": {{"{SESSION_KEY}": ...}}}}.',
-        )
-        detail = {"ids": [message.id for message in dropped]}
-        return Demands(
-            _REPORTED.set(mark), [Event(context.now, "drop", "foreign session id", (), hashes, detail=detail)]
-        )
+    if len(context.call.history) == len(context.heap.history):
+        return
+    kept = set(map(id, context.heap.history))
+    dropped = [message for message in context.call.history if id(message) not in kept]
+    hashes = [sha256(text_of(message)) for message in dropped]
+    mark = sha256("".join(hashes))[:12]
+    if _REPORTED.get(context.state) == mark:
+        return
+    alerts.once(
+        "foreign session",
+        f"Messages whose additional_kwargs name another {SESSION_KEY} were kept from the model. If they belong "
+        f'here, name their session in the config: {{"configurable": {{"{SESSION_KEY}": ...}}}}.',
+    )
+    detail = {"ids": [message.id for message in dropped]}
+    context.keep(_REPORTED.set(mark))
+    context.events.append(Event(context.now, "drop", "foreign session id", (), hashes, detail=detail))

@@ -15,8 +15,6 @@ from langgraph_ctxgc.core.state import Note
 from langgraph_ctxgc.core.state_keys import StateKey, with_entries
 from langgraph_ctxgc.core.view import View
 from langgraph_ctxgc.pipeline.context import CallContext
-from langgraph_ctxgc.pipeline.decision import Decision
-from langgraph_ctxgc.pipeline.feature import Feature
 from langgraph_ctxgc.providers.blocks import text_of
 from langgraph_ctxgc.providers.catalog import GENERIC
 from langgraph_ctxgc.text.unicode import encodable
@@ -33,19 +31,16 @@ class _Signed(TypedDict, total=False):
 _SIGNED = StateKey("signed", _Signed)
 
 
-class NoPrefill(Feature):
+def prompt_to_continue(view: View) -> Iterator[Note]:
     """The same models refuse a request that ends on a reply, as when one agent takes over from another."""
-
-    def notes(self, context: CallContext, view: View) -> Iterator[Note]:
-        newest = view.heap.objects[-1]
-        if view.inputs.provider.reasoning == "bound" and newest.kind == "step" and not newest.exchanges:
-            yield Note(f"after {newest.address}", "Continue.")
+    newest = view.heap.objects[-1]
+    if view.inputs.provider.reasoning == "bound" and newest.kind == "step" and not newest.exchanges:
+        yield Note(f"after {newest.address}", "Continue.")
 
 
-def strip_void_reasoning(decision: Decision) -> Decision:
+def strip_void_reasoning(context: CallContext, view: View) -> View:
     """Drop reasoning that was signed over another prefix than the one it would now follow."""
-    view, call = decision.view, decision.context.call
-    inputs, state = view.inputs, view.state
+    call, inputs, state = context.call, view.inputs, view.state
     known = _SIGNED.get(state) or _Signed()
     current = known | _Signed(by=inputs.provider.name)
     if call.overhead is None:
@@ -58,17 +53,17 @@ def strip_void_reasoning(decision: Decision) -> Decision:
         inputs = replace(inputs, provider=replace(inputs.provider, reasoning="bound"))
     switched = known.get("by", GENERIC.name) not in (GENERIC.name, current["by"])
     # A commit that moves messages out renumbers the objects, but has voided all reasoning by then.
-    abandoned = not decision.plan and any(view.heap.links.abandons(o.index) for o in decision.context.arrivals)
+    abandoned = not context.committed and any(view.heap.links.abandons(o.index) for o in context.arrivals)
     if call.reasoning_refused or switched or abandoned or known.get("over") not in (None, current.get("over")):
         void: HeapObject | None = view.heap.objects[-1]
     else:
-        void = _last_strange_reply(view, decision.context)
+        void = _last_strange_reply(view, context)
     already = view.heap.get(state.unsigned_through)
     if void and (already is None or already.index < void.index):
         state = replace(state, unsigned_through=void.address)
     if state is view.state and inputs is view.inputs and current == known:
-        return decision
-    return replace(decision, view=View(inputs, with_entries(state, _SIGNED.set(current))))
+        return view
+    return View(inputs, with_entries(state, _SIGNED.set(current)))
 
 
 def _last_strange_reply(view: View, context: CallContext) -> HeapObject | None:

@@ -1,4 +1,4 @@
-"""A tool that a feature offers the agent, with no knowledge of the graph that runs it."""
+"""A tool that we offer the agent, with no knowledge of the graph that runs it."""
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
@@ -10,8 +10,6 @@ from langgraph_ctxgc.core.state import State
 from langgraph_ctxgc.errors import SettingsError
 from langgraph_ctxgc.pipeline.call import CallOrigin
 
-# Schemas lead the prompt, so a new order would break every thread's cache.
-_ORDER = ("recall", "query_results", "pin", "remember", "milestone", "tried", "allow_repeat", "compact")
 STRING = {"type": "string"}
 
 ToolAnswer = str | list[dict[str, Any]]
@@ -51,7 +49,6 @@ class ToolSpec:
 
 def chosen_tools(specs: Sequence[ToolSpec], names: Sequence[str] | None) -> list[ToolSpec]:
     """`names` is `ContextGC(agent_tools=...)`. A tool that is named is always offered."""
-    specs = sorted(specs, key=lambda spec: _ORDER.index(spec.name) if spec.name in _ORDER else len(_ORDER))
     if names is None:
         return [spec for spec in specs if spec.offered != "when named"]
     known = [spec.name for spec in specs]

@@ -13,7 +13,6 @@ from langgraph_ctxgc.core.heap import Heap
 from langgraph_ctxgc.core.objects import owner_of
 from langgraph_ctxgc.errors import BudgetError, InputError, SettingsError
 from langgraph_ctxgc.pipeline.options import Options
-from langgraph_ctxgc.pipeline.tool_guard import tool_guard
 from langgraph_ctxgc.providers.catalog import GENERIC, Cache, Provider, provider_named
 from langgraph_ctxgc.replay.logs.conversation import Conversation
 from langgraph_ctxgc.replay.logs.read import LogReader
@@ -187,5 +186,5 @@ def _guards(recording: Recording, gc: ContextGC) -> tuple[Event, ...]:
     made_at = {item.address: numbers.get(item.start, 0) for item in heap.objects}
     return tuple(
         Event(made_at[owner_of(call.address)], f"{objection.guard} guard", objection.reason)
-        for call, objection in tool_guard(gc._host.collector.features).survey(heap.objects)
+        for call, objection in gc._host.collector.guards.survey(heap.objects)
     )

@@ -8,7 +8,6 @@ from typing import Protocol
 from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 
 from langgraph_ctxgc.adapters.schemas import schema_tokens
-from langgraph_ctxgc.collector import Collector
 from langgraph_ctxgc.context_gc import ContextGC
 from langgraph_ctxgc.core.objects import QUERY_TOOL, RECALL_TOOL
 from langgraph_ctxgc.core.state import dump_state
@@ -122,7 +121,7 @@ class CollectorPolicy:
         """`schema_tokens` is the size of the agent's own tools, which take their share of the budget."""
         theirs = gc._host.collector
         options = replace(theirs.options, budget=budget, clock=lambda: self._now, provider=provider, cache=None)
-        self._collector = Collector(options, theirs.features, Alerts())
+        self._collector = replace(theirs, options=options, alerts=Alerts())
         self._own_tools = tool_tokens(gc)
         self._call = ModelCall(
             (),

@@ -1,7 +1,6 @@
 """The one interface to SQL, and what both databases share: transactions that nest, schema versions, thread deletion."""
 
 import os
-import re
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
@@ -11,7 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, Protocol
 
-from langgraph_ctxgc.errors import SettingsError, StoreError
+from langgraph_ctxgc.errors import StoreError
 from langgraph_ctxgc.storage.codec import Codec, MissingKey
 from langgraph_ctxgc.storage.process import Steps, interrupt_safe
 
@@ -241,23 +240,3 @@ def copy_rows(tx: Transaction, table: str, columns: str, source: str, target: st
 def _version(tx: Transaction, component: str) -> int:
     rows = tx.execute("SELECT version FROM ctxgc_schema WHERE component = ?", (component,))
     return int(rows[0][0]) if rows else 0
-
-
-def open_database(location: Location | None) -> Database:
-    """Open a PostgreSQL URL or a SQLite file, creating what is missing. None is a database in memory."""
-    from langgraph_ctxgc.storage.sqlite import MemoryDatabase, SQLiteDatabase
-
-    if location is None or location == ":memory:":
-        return MemoryDatabase()
-    if not isinstance(location, str | os.PathLike) or not (text := os.fspath(location)).strip():
-        raise SettingsError(f"A store is the path of a SQLite file or a postgresql:// URL, not {location!r}.")
-    scheme = re.match(r"([A-Za-z][\w+.-]{1,30})://", text)
-    if scheme is None:
-        return SQLiteDatabase(Path(text))
-    if scheme[1] not in ("postgres", "postgresql"):
-        raise SettingsError(f"{scheme[0]} is no kind of store. Give the path of a SQLite file or a postgresql:// URL.")
-    try:
-        from langgraph_ctxgc.storage.postgres import PostgresDatabase
-    except ImportError as error:
-        raise SettingsError("PostgreSQL needs an extra: pip install 'langgraph-ctxgc[postgres]'.") from error
-    return PostgresDatabase(text)

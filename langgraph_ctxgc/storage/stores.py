@@ -9,8 +9,9 @@ from typing import Any, Protocol
 
 from langgraph_ctxgc.errors import SettingsError, StoreError
 from langgraph_ctxgc.storage.codec import Codec, Serializer
-from langgraph_ctxgc.storage.database import Location, open_database, patiently
+from langgraph_ctxgc.storage.database import Location, patiently
 from langgraph_ctxgc.storage.encryption import encrypt_with
+from langgraph_ctxgc.storage.opening import open_database
 from langgraph_ctxgc.storage.store import Store
 
 

@@ -5,8 +5,8 @@ import pytest
 
 from langgraph_ctxgc.features.facts.embedder import OnnxEmbeddings
 from langgraph_ctxgc.storage.codec import Codec
-from langgraph_ctxgc.storage.database import open_database
 from langgraph_ctxgc.storage.encryption import encrypt_with
+from langgraph_ctxgc.storage.opening import open_database
 from tests.support.facts import Shelf
 
 

@@ -242,7 +242,7 @@ print({{*heavy, "Stemmer"}} & sys.modules.keys())
 
 from langgraph_ctxgc.features.facts.engine import Fact, FactEngine, Scope
 from langgraph_ctxgc.features.facts.vectors import purge_thread
-from langgraph_ctxgc.storage.database import open_database
+from langgraph_ctxgc.storage.opening import open_database
 database, scope = open_database(None), Scope(thread_id="t")
 engine = FactEngine(database)
 engine.add(scope, [Fact("pytest needs -p no:cacheprovider", "collector", 0)])

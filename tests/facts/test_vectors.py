@@ -101,7 +101,7 @@ def test_two_processes_on_one_embedded_store_see_each_other(open_shelf, store):
     shelf.add(CAR, "It rains.")
     shelf.search("car")
     code = """
-from langgraph_ctxgc.storage.database import open_database
+from langgraph_ctxgc.storage.opening import open_database
 from tests.support.facts import Shelf
 shelf = Shelf(open_database(sys.argv[1]))
 shelf.add(sys.argv[2], "It snows.")

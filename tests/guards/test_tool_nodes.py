@@ -9,7 +9,6 @@ from langgraph.graph import START, StateGraph
 from langgraph.prebuilt import ToolNode, create_react_agent, tools_condition
 
 from langgraph_ctxgc import ContextGC, Guards, SettingsError, idempotency_key
-from langgraph_ctxgc.features.guards.hooks import Guarding
 from tests.support.agents import THREAD, Scripted, State, assert_valid, build, call, say, shell
 from tests.support.guarded import refused
 
@@ -103,15 +102,6 @@ def test_a_guarded_tool_node_handles_the_same_errors_as_before():
         graph_of(State, lambda state: {"messages": [model.invoke(state["messages"])]}, node).compile().invoke(
             say("Go.")
         )
-
-
-@pytest.mark.parametrize("way", ["middleware", "attach"])
-def test_without_the_feature_every_call_runs(way):
-    gc = ContextGC(9_000, max_steps=2)
-    collector = gc._host.collector
-    collector.features = [feature for feature in collector.features if not isinstance(feature, Guarding)]
-    agent = build(way, gc, Scripted(script=[call("shell", command="make")] * 8), [shell({"make": "error: no rule"})])
-    assert [m.text for m in agent.invoke(say("Go."), THREAD)["messages"] if m.type == "tool"] == ["error: no rule"] * 8
 
 
 @pytest.mark.parametrize("way", ["wrap", "nodes", "hook"])

@@ -14,7 +14,8 @@ from langgraph.checkpoint.memory import InMemorySaver
 from benchmarks.network import Relay
 from langgraph_ctxgc import ContextGC, GCSaver, Memory, StoreError
 from langgraph_ctxgc.storage import deadlines, sqlite
-from langgraph_ctxgc.storage.database import lock_thread, open_database
+from langgraph_ctxgc.storage.database import lock_thread
+from langgraph_ctxgc.storage.opening import open_database
 from tests.support.agents import THREAD, Scripted, build, reads, say, text
 from tests.support.databases import postgres_location
 

@@ -15,7 +15,7 @@ from langchain_core.tools import tool
 from langgraph.graph import START, MessagesState, StateGraph
 
 from langgraph_ctxgc import ContextGC, ContextGCWarning, GCSaver, Memory
-from langgraph_ctxgc.storage.database import open_database
+from langgraph_ctxgc.storage.opening import open_database
 from tests.support.agents import THREAD, Scripted, build, call, reads, say
 from tests.support.databases import postgres_location
 from tests.support.facts import WordEmbeddings

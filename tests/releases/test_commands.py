@@ -8,7 +8,7 @@ import pytest
 
 from langgraph_ctxgc import GCSaver
 from langgraph_ctxgc.cli import main
-from langgraph_ctxgc.storage.database import open_database
+from langgraph_ctxgc.storage.opening import open_database
 from tests.releases.record import FOLDER
 from tests.support.databases import postgres_location
 

@@ -17,7 +17,7 @@ from langgraph_ctxgc import ContextGC, Guards, SettingsError
 from langgraph_ctxgc.adapters.saver import GCSaver
 from langgraph_ctxgc.errors import StoreError
 from langgraph_ctxgc.storage.audit import Entry, Event, Scope
-from langgraph_ctxgc.storage.database import open_database
+from langgraph_ctxgc.storage.opening import open_database
 from langgraph_ctxgc.storage.store import Store
 from tests.saver.graphs import chat, talk, thread
 from tests.support.agents import WAYS_IN, Scripted, build, call, say, shell, text

@@ -2,7 +2,7 @@ from contextlib import closing
 
 import pytest
 
-from langgraph_ctxgc.storage.database import open_database
+from langgraph_ctxgc.storage.opening import open_database
 from langgraph_ctxgc.storage.store import Store
 from tests.support.databases import location, postgres_location  # noqa: F401
 

@@ -8,7 +8,7 @@ from langgraph_ctxgc import GCSaver
 from langgraph_ctxgc.errors import InputError
 from langgraph_ctxgc.storage import store as store_module
 from langgraph_ctxgc.storage.audit import Entry, Event, Scope
-from langgraph_ctxgc.storage.database import open_database
+from langgraph_ctxgc.storage.opening import open_database
 from langgraph_ctxgc.storage.store import Store
 
 SCOPE = Scope("t", "", "model")

@@ -2,7 +2,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from langchain_core.messages import HumanMessage, ToolMessage
 
-from langgraph_ctxgc.storage.database import open_database
+from langgraph_ctxgc.storage.opening import open_database
 from langgraph_ctxgc.storage.store import Store
 
 TEXTS = st.text(max_size=8) | st.text(min_size=1, max_size=3).map(lambda text: text * 400)

@@ -10,7 +10,7 @@ import psycopg
 import pytest
 
 from langgraph_ctxgc.errors import SettingsError, StoreError
-from langgraph_ctxgc.storage.database import open_database
+from langgraph_ctxgc.storage.opening import open_database
 from tests.support.databases import postgres_location
 
 NOTES = ["CREATE TABLE notes (id INTEGER PRIMARY KEY AUTOINCREMENT, thread_id TEXT, n INTEGER, t REAL, data BLOB)"]

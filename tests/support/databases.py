@@ -6,7 +6,7 @@ from contextlib import closing, contextmanager
 
 import pytest
 
-from langgraph_ctxgc.storage.database import open_database
+from langgraph_ctxgc.storage.opening import open_database
 
 
 @contextmanager

@@ -19,7 +19,8 @@ from langgraph.checkpoint.sqlite import SqliteSaver
 
 from langgraph_ctxgc.adapters.saver.removal import Removal, remove_from
 from langgraph_ctxgc.errors import SettingsError, StoreError
-from langgraph_ctxgc.storage.database import Database, Location, lock_thread, open_database, patiently
+from langgraph_ctxgc.storage.database import Database, Location, lock_thread, patiently
+from langgraph_ctxgc.storage.opening import open_database
 from langgraph_ctxgc.storage.process import Steps, interrupt_safe
 
 Saver = BaseCheckpointSaver[Any]

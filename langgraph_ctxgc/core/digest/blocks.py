@@ -1,9 +1,8 @@
 """The digest: what stands in for everything that was folded. A pure function of the history and a commit."""
 
-import zlib
 from collections.abc import Sequence
-from dataclasses import dataclass
 
+from langgraph_ctxgc.core.digest import Digest, digest_of
 from langgraph_ctxgc.core.digest.excerpts import Excerpts
 from langgraph_ctxgc.core.digest.log import Log
 from langgraph_ctxgc.core.digest.working_set import (
@@ -32,15 +31,6 @@ _FILES, _PLAN, _TABLES, _LOG, _IN_USE, _CODE = 0.08, 0.1, 0.25, 0.15, 0.25, 0.42
 _LEAST_LOG, _MOST_MESSAGES = 1_500, 2_000
 
 
-@dataclass(frozen=True)
-class Digest:
-    rules: Text
-    """L0: pins and the user's own words."""
-    memory: Text
-    """L1: the working set, finished steps and excerpts."""
-    checksum: int
-
-
 def write_digest(
     inputs: ViewInputs, state: State, commit: Commit, shown: Sequence[HeapObject], in_sight: Sequence[Text]
 ) -> Digest:
@@ -58,10 +48,6 @@ def write_digest(
 def digest_room(commit: Commit, share: float) -> int:
     """The digest yields to a large newest step. The user's words and the failures do not."""
     return min(int(commit.room * share), commit.room if commit.spare is None else commit.spare // 2)
-
-
-def digest_of(rules: str, memory: str) -> Digest:
-    return Digest(Text(rules), Text(memory), zlib.crc32(f"{rules}{memory}".encode()))
 
 
 def _rules(inputs: ViewInputs, state: State, commit: Commit, unseen: Sequence[HeapObject]) -> str:

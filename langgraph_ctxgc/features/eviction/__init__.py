@@ -7,15 +7,11 @@ from itertools import takewhile
 from langchain_core.messages import BaseMessage
 
 from langgraph_ctxgc.core.evicted import still_needed
-from langgraph_ctxgc.core.heap import Heap
 from langgraph_ctxgc.core.objects import HeapObject
-from langgraph_ctxgc.core.state import State
-from langgraph_ctxgc.core.state_keys import Entries
 from langgraph_ctxgc.core.view import View
 from langgraph_ctxgc.errors import Alerts, StoreError
 from langgraph_ctxgc.pipeline.call import CallOrigin
 from langgraph_ctxgc.pipeline.context import CallContext
-from langgraph_ctxgc.pipeline.feature import Demands, Feature
 
 
 def _mark(origin: CallOrigin, known: Collection[str] = ()) -> None:
@@ -26,12 +22,12 @@ def _mark(origin: CallOrigin, known: Collection[str] = ()) -> None:
             origin.store.directives.put_missing(origin.thread_id, {k: v for k, v in marks.items() if k not in known})
 
 
-class Archiving(Feature):
+class Archiving:
     def __init__(self, keep: int | None, can_remove: Callable[[CallOrigin, BaseMessage], bool], alerts: Alerts) -> None:
         """`keep` is how many of the newest objects always stay in the state. None moves nothing out."""
         self._keep, self._can_remove, self._alerts = keep, can_remove, alerts
 
-    def observe(self, context: CallContext, demands: Sequence[Demands]) -> None:
+    def archive_arrivals(self, context: CallContext) -> None:
         origin, arrivals = context.call.origin, context.arrivals
         _mark(origin, context.directives)
         if not origin.store or origin.saver_has_store or origin.thread_id is None or not arrivals:
@@ -41,13 +37,13 @@ class Archiving(Feature):
         with suppress(StoreError):  # The audit log, which is written next, reports an outage.
             origin.store.archive_messages(origin.archive_key, context.heap.history[arrivals[0].start :], flush=False)
 
-    def task_ended(self, origin: CallOrigin, heap: Heap, state: State) -> Entries:
+    def mark_again(self, origin: CallOrigin) -> None:
         """The user may have been erased while the model answered, and the checkpointer now writes the thread back."""
         if origin.owners and not origin.saver_has_store:
             _mark(origin)
-        return {}
 
-    def evictions(self, context: CallContext, view: View) -> Sequence[HeapObject]:
+    def move_out(self, context: CallContext, view: View) -> Sequence[HeapObject]:
+        """The oldest folded objects of a committed view, once they are safe outside the state."""
         if self._keep is None:
             return ()
         origin, heap, shown = context.call.origin, context.heap, set(view.shown)

@@ -1,6 +1,6 @@
 """Facts that a run leaves without a helper model: lasting failures, milestones, and what the agent remembers."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 from langgraph_ctxgc.core.lookup import whole_text
@@ -10,7 +10,6 @@ from langgraph_ctxgc.features.facts.access import FactAccess, FactEngines
 from langgraph_ctxgc.features.facts.fact import Evidence, Fact, digest
 from langgraph_ctxgc.features.facts.redact import redact
 from langgraph_ctxgc.pipeline.context import CallContext
-from langgraph_ctxgc.pipeline.feature import Demands, Feature, Progress
 from langgraph_ctxgc.pipeline.tools import STRING, ToolRun, ToolSpec
 from langgraph_ctxgc.text.markers import inline
 from langgraph_ctxgc.text.unicode import sha256
@@ -22,25 +21,24 @@ _CONFIDENCE, _AGENT_CONFIDENCE = 0.9, 0.7
 _LONGEST_FACT = 800
 
 
-class Lessons(Feature):
-    def __init__(self, engines: FactEngines) -> None:
-        self._engines = engines
+def learn_lessons(engines: FactEngines, context: CallContext) -> None:
+    engines.start_up.has_run |= bool(context.call.origin.configurable)
+    with engines.tolerating_outage():
+        for step in (item for item in context.just_happened if item.exchanges):
+            if access := engines.at(context.call.origin):
+                _learn(access, step, context.now)
 
-    def observe(self, context: CallContext, demands: Sequence[Demands]) -> None:
-        self._engines.start_up.has_run |= bool(context.call.origin.configurable)
-        with self._engines.tolerating_outage():
-            for step in (item for item in context.just_happened if item.exchanges):
-                if access := self._engines.at(context.call.origin):
-                    _learn(access, step, context.now)
-            for reached in (wanted.progress for wanted in demands if wanted.progress):
-                if access := self._engines.at(context.call.origin):
-                    _record_milestone(access, reached, context)
 
-    def tools(self) -> list[ToolSpec]:
-        return [remember_tool(self._engines)]
-
-    def close(self) -> None:
-        self._engines.close()
+def record_progress(engines: FactEngines, context: CallContext, address: str, text: str) -> None:
+    """Keep a milestone as a fact of its thread."""
+    text, place = inline(redact(text), 2000), context.heap.get(address)
+    evidence = evidence_of(place) if place else None
+    fact = Fact(text, COLLECTOR, context.now, "progress", _CONFIDENCE, subject=_MILESTONE, evidence=evidence)
+    with engines.tolerating_outage():
+        access = engines.at(context.call.origin)
+        # A graph without a checkpointer meets the same milestone in every run.
+        if access and access.thread and not access.engine.table.by_id(access.thread, [fact.redacted().id]):
+            access.engine.table.add(access.thread, [fact])
 
 
 def remember_tool(engines: FactEngines) -> ToolSpec:
@@ -77,15 +75,6 @@ def _learn(access: FactAccess, step: HeapObject, now: float) -> None:
             table.remove(access.home, lifted.id)
         for fact in _blocks(step, now):
             table.add(access.home, [fact])
-
-
-def _record_milestone(access: FactAccess, reached: Progress, context: CallContext) -> None:
-    text, place = inline(redact(reached.text), 2000), context.heap.get(reached.address)
-    evidence = evidence_of(place) if place else None
-    fact = Fact(text, COLLECTOR, context.now, "progress", _CONFIDENCE, subject=_MILESTONE, evidence=evidence)
-    # A graph without a checkpointer meets the same milestone in every run.
-    if access.thread and not access.engine.table.by_id(access.thread, [fact.redacted().id]):
-        access.engine.table.add(access.thread, [fact])
 
 
 def _blocks(step: HeapObject, now: float) -> Iterator[Fact]:

@@ -20,8 +20,7 @@ from langgraph_ctxgc.features.facts.retrieval import FOR_A_REQUEST, WITHDRAWN, i
 from langgraph_ctxgc.pipeline.background import in_background
 from langgraph_ctxgc.pipeline.call import CallOrigin
 from langgraph_ctxgc.pipeline.context import CallContext
-from langgraph_ctxgc.pipeline.feature import Feature
-from langgraph_ctxgc.storage.database import open_database
+from langgraph_ctxgc.storage.opening import open_database
 from langgraph_ctxgc.text.markers import quote
 from langgraph_ctxgc.text.unicode import encodable
 
@@ -42,14 +41,13 @@ class _Found:
     """Those that are in the prompt, as they stand now. None for one that was deleted."""
 
 
-class GraphMemories(Feature):
-    retrieves = True
-
+class GraphMemories:
     def __init__(self, template: Namespace | None, alerts: Alerts) -> None:
         self._template, self._alerts = template, alerts
         self._looked_up: WeakKeyDictionary[Heap, tuple[object, _Found]] = WeakKeyDictionary()
 
-    def is_missed(self, origin: CallOrigin) -> bool:
+    @property
+    def in_use(self) -> bool:
         return self._template is not None
 
     def notes(self, context: CallContext, view: View) -> Iterator[Note]:

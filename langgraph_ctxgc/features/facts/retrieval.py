@@ -14,7 +14,6 @@ from langgraph_ctxgc.features.facts.fact import Fact, Scope
 from langgraph_ctxgc.features.facts.lessons import COLLECTOR
 from langgraph_ctxgc.pipeline.call import CallOrigin
 from langgraph_ctxgc.pipeline.context import CallContext
-from langgraph_ctxgc.pipeline.feature import Feature
 from langgraph_ctxgc.text.markers import inline, quote
 
 _SLOT = "fact "
@@ -28,30 +27,25 @@ _QUERY_CHARS = 300
 _looked_up: WeakKeyDictionary[Heap, tuple[object, Sequence[Fact]]] = WeakKeyDictionary()
 
 
-class Retrieval(Feature):
-    retrieves = True
-
-    def __init__(self, engines: FactEngines) -> None:
-        self._engines = engines
-
-    def is_missed(self, origin: CallOrigin) -> bool:
-        """Whether a graph with a collector node goes without facts. Its own failures and milestones it sees anyway."""
-        if not self._engines.asked:
-            return False
-        with self._engines.tolerating_outage():
-            if access := self._engines.at(origin):
-                return any(
-                    scope != access.thread or any(fact.source != COLLECTOR for fact in access.engine.table.all(scope))
-                    for scope in access.engine.heads(access.visible)
-                )
+def has_facts_for(engines: FactEngines, origin: CallOrigin) -> bool:
+    """Whether a graph with a collector node goes without facts. Its own failures and milestones it sees anyway."""
+    if not engines.asked:
         return False
+    with engines.tolerating_outage():
+        if access := engines.at(origin):
+            return any(
+                scope != access.thread or any(fact.source != COLLECTOR for fact in access.engine.table.all(scope))
+                for scope in access.engine.heads(access.visible)
+            )
+    return False
 
-    def notes(self, context: CallContext, view: View) -> list[Note]:
-        with self._engines.tolerating_outage():
-            if access := self._engines.at(context.call.origin):
-                with access.engine.table.as_of_now(access.visible):
-                    return list(_notes(access, view))
-        return []
+
+def fact_notes(engines: FactEngines, context: CallContext, view: View) -> list[Note]:
+    with engines.tolerating_outage():
+        if access := engines.at(context.call.origin):
+            with access.engine.table.as_of_now(access.visible):
+                return list(_notes(access, view))
+    return []
 
 
 def _notes(access: FactAccess, view: View) -> Iterator[Note]:

@@ -13,7 +13,8 @@ from cachetools import LRUCache
 from langgraph_ctxgc.errors import InputError
 from langgraph_ctxgc.features.facts.fact import Fact, Scope, canonical, digest
 from langgraph_ctxgc.features.facts.fulltext import FullText, Postings
-from langgraph_ctxgc.storage.database import Database, Transaction, lock_thread, open_database
+from langgraph_ctxgc.storage.database import Database, Transaction, lock_thread
+from langgraph_ctxgc.storage.opening import open_database
 from langgraph_ctxgc.storage.process import Steps, interrupt_safe
 
 _SCHEMA = [

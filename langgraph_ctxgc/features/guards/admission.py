@@ -21,7 +21,7 @@ from langgraph_ctxgc.features.guards.operations import Identity, Intent, Operati
 from langgraph_ctxgc.features.guards.settings import ACTING, Effect, Guards, effect_of, is_declared
 from langgraph_ctxgc.features.guards.side_effects import find_duplicate, find_forgotten, outcome_of, successes
 from langgraph_ctxgc.features.guards.state import StoredState
-from langgraph_ctxgc.pipeline.tool_guard import Admission, Objection, PendingCall
+from langgraph_ctxgc.pipeline.tool_guard import Objection, PendingCall
 from langgraph_ctxgc.providers.blocks import text_of
 from langgraph_ctxgc.results.actions import fingerprint
 from langgraph_ctxgc.storage.audit import Scope
@@ -31,8 +31,8 @@ _STUB = re.compile(re.escape(MASKED_ARGUMENT) + r"\d+ characters")
 
 
 @dataclass
-class Verdict(Admission):
-    """An admission that keeps the call's entry in the operation log up to date."""
+class Verdict:
+    """What becomes of a call. Without an `answer` it runs, and exactly one of the methods is told how that went."""
 
     call: PendingCall
     log: OperationLog | None = None
@@ -46,6 +46,7 @@ class Verdict(Admission):
     settles: Sequence[Operation] = ()
 
     def finished(self, result: ToolMessage | None) -> None:
+        """A tool that hands over to a parent graph has no result."""
         if result is None:
             self._end("succeeded", "")
             return
@@ -67,9 +68,11 @@ class Verdict(Admission):
             self._end("succeeded", None)
 
     def crashed(self, error: BaseException) -> None:
+        """The tool raised, perhaps after it had its effect."""
         self._end("unknown" if self.idempotency_key else "failed", repr(error)[:300])
 
     def paused(self) -> None:
+        """The call waits for a person, and will be run again from its start."""
         with suppress(StoreError):
             if self.log and self.entry is not None:
                 self.log.withdraw(self.entry)

@@ -1,9 +1,8 @@
-"""The guards as a feature: their part in a model call, their say on each tool call, and the agent's tools."""
+"""The guards: their part in a model call, their say on each tool call, and the agent's tools."""
 
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
-from dataclasses import replace
 from difflib import get_close_matches
 from typing import Any, Literal
 
@@ -18,15 +17,14 @@ from langgraph_ctxgc.features.guards.admission import Hearing, Verdict
 from langgraph_ctxgc.features.guards.limits import MaxSteps, most_calls
 from langgraph_ctxgc.features.guards.loops import LoopRules
 from langgraph_ctxgc.features.guards.marks import MILESTONE_TOOL, REPEAT_TOOL, TRIED_TOOL
-from langgraph_ctxgc.features.guards.milestones import RECORDED, Milestone, follow_milestones
+from langgraph_ctxgc.features.guards.milestones import RECORDED, Milestone, Reached
 from langgraph_ctxgc.features.guards.operations import Identity, Operation, OperationLog
 from langgraph_ctxgc.features.guards.recap import tried, work_done
 from langgraph_ctxgc.features.guards.settings import Guards, effect_of, identifying_arguments
 from langgraph_ctxgc.features.guards.side_effects import ALLOWED, offering
 from langgraph_ctxgc.pipeline.call import CallOrigin
 from langgraph_ctxgc.pipeline.context import CallContext
-from langgraph_ctxgc.pipeline.feature import Demands, Feature
-from langgraph_ctxgc.pipeline.tool_guard import Admission, Objection, PendingCall, ToolGuard
+from langgraph_ctxgc.pipeline.tool_guard import Objection, PendingCall
 from langgraph_ctxgc.pipeline.tools import STRING, ToolRun, ToolSpec
 from langgraph_ctxgc.results.actions import classify
 from langgraph_ctxgc.settings import require_count, require_type
@@ -36,7 +34,7 @@ from langgraph_ctxgc.storage.store import Store
 _MOST_NOTICES = 3
 
 
-class Guarding(Feature, ToolGuard):
+class Guarding:
     def __init__(
         self, guards: Guards, max_steps: MaxSteps, alerts: Alerts, *, enforce: bool, clock: Callable[[], float]
     ) -> None:
@@ -47,33 +45,36 @@ class Guarding(Feature, ToolGuard):
         self._alerts, self._clock = alerts, clock
         self._logs: weakref.WeakKeyDictionary[Store, OperationLog] = weakref.WeakKeyDictionary()
         self.needs_durable_log = bool(guards.side_effects)
+        """Whether the user relies on it to keep side effects from running twice."""
 
     # A model call
 
-    def before_call(self, context: CallContext) -> Demands:
-        guards, (reached, milestone) = self._guards, follow_milestones(context)
+    def review(self, context: CallContext, reached: Reached | None) -> None:
+        """Look at the newest calls, and give notice of loops, drift and repeated work."""
+        guards = self._guards
         times, timing = state.time_repeats(context)
         rules = LoopRules(guards.repeats, guards.read_only.__contains__, times)
-        evicted, events, notes = context.state.evicted.failures, list(milestone.events), []
+        evicted, notes = context.state.evicted.failures, []
         found = notices.notices(context.heap.objects, guards, rules, reached, evicted) if context.arrivals else ()
         for call, objection in found:
-            events.append(
+            context.events.append(
                 Event(context.now, "notice", objection.guard, [call.address], detail={"text": objection.reason})
             )
             again = f"\n{reached.text()}" if reached and objection.guard == "drift" else ""
             notes.append(Note(f"{objection.guard} {call.address}", objection.reason + again))
         counted = state.count_calls(context, self._max_steps) if self._enforce and self._max_steps else {}
         doubts = state.carry_doubts(context, guards, needs_person=self._enforce and guards.on_doubt == "ask")
-        entries = {**counted, **timing, **doubts, **milestone.entries}
-        return replace(milestone, entries=entries, events=events, notices=notes[:_MOST_NOTICES])
+        context.keep({**counted, **timing, **doubts})
+        context.notices += notes[:_MOST_NOTICES]
 
-    def notes(self, context: CallContext, view: View) -> Iterator[Note]:
+    def recap(self, context: CallContext, view: View) -> Iterator[Note]:
         commit = view.state.commit
         # Between commits the calls themselves are in view, so the list is restated only by a commit.
         if commit and commit != context.state.commit and (lines := self._work_done(context.call.origin, view)):
             yield Note("work done", "Also done already:\n" + "\n".join(lines))
 
     def may_stop(self, history: Sequence[BaseMessage]) -> bool:
+        """A quick test ahead of each model call, which spares nearly all of them `reason_to_stop`."""
         if not self._enforce or not history or history[-1].type != "tool":
             return False
         results, newest_step = 0, True
@@ -93,15 +94,15 @@ class Guarding(Feature, ToolGuard):
 
     # A tool call
 
-    def admit(self, call: PendingCall) -> Admission:
+    def admit(self, call: PendingCall) -> Verdict:
         exchange = call.exchange
         self._warn_of_misspelled_tool(exchange.tool, call.tools)
         identity = Identity(exchange.tool, exchange.action, self._identifying(exchange.tool, call.tools))
         log = self._log_at(call.origin)
         return Hearing(call, identity, self._guards, log, self._max_steps, self._enforce, self._clock()).verdict()
 
-    def running(self, admissions: Sequence[Admission]) -> AbstractContextManager[None]:
-        verdicts = (admission for admission in admissions if isinstance(admission, Verdict))
+    def running(self, verdicts: Sequence[Verdict]) -> AbstractContextManager[None]:
+        """Entered around the calls that one task runs."""
         return offering({v.call.exchange.call["id"]: v.idempotency_key for v in verdicts if v.idempotency_key})
 
     def sees_side_effects(self, tools: Iterable[Any]) -> bool:
@@ -138,6 +139,7 @@ class Guarding(Feature, ToolGuard):
         return self._log(store).find(thread_id, identity)
 
     def survey(self, objects: Sequence[HeapObject]) -> Iterator[tuple[Exchange, Objection]]:
+        """Where it would have spoken up in a recorded run."""
         return notices.survey(objects, self._guards, self._max_steps)
 
     def _log(self, store: Store) -> OperationLog:

@@ -4,20 +4,18 @@ import re
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import asdict, dataclass, fields
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
 
 from langgraph_ctxgc.core.failures import ran
 from langgraph_ctxgc.core.objects import PIN_TOOL, Exchange, HeapObject
-from langgraph_ctxgc.core.state import Note
 from langgraph_ctxgc.core.state_keys import StateKey
 from langgraph_ctxgc.core.turns import newest_first
 from langgraph_ctxgc.errors import InputError
 from langgraph_ctxgc.features.guards.marks import MILESTONE_TOOL, REPEAT_TOOL, TRIED_TOOL
 from langgraph_ctxgc.pipeline.context import CallContext
-from langgraph_ctxgc.pipeline.feature import Demands, Progress
 from langgraph_ctxgc.pipeline.tool_guard import Objection
 from langgraph_ctxgc.storage.audit import Event, in_order
 from langgraph_ctxgc.storage.store import Store
@@ -114,7 +112,8 @@ class _Latest:
 _LATEST = StateKey(_NAME, _Latest)
 
 
-def follow_milestones(context: CallContext) -> tuple[Reached | None, Demands]:
+def follow_milestones(context: CallContext) -> tuple[Reached | None, bool]:
+    """The latest milestone, and whether it was reached in this call."""
     held, token = None, None
     with suppress(InputError):  # damaged
         if stored := _LATEST.get(context.state):
@@ -127,15 +126,14 @@ def follow_milestones(context: CallContext) -> tuple[Reached | None, Demands]:
         if reached is None or context.state.sent.newest:
             reached = Reached(Milestone.from_json(asked["text"]), context.heap.objects[-1].address, by_agent=False)
     if reached is None:
-        return None, Demands()
+        return None, False
     latest = _Latest(reached.milestone.as_json(), reached.address, reached.by_agent, token)
-    demands = Demands(_LATEST.set(latest), standing=[Note("milestone", reached.text())])
-    if reached == held:
-        return reached, demands
-    checkpoint = context.call.origin.configurable.get("checkpoint_map", {}).get("")
-    event = Event(context.now, _NAME, "", [reached.address], detail={**asdict(latest), "checkpoint": checkpoint})
-    progress = Progress(reached.address, reached.text().partition("\n")[2])
-    return reached, replace(demands, events=[event], progress=progress)
+    context.keep(_LATEST.set(latest))
+    if reached != held:
+        checkpoint = context.call.origin.configurable.get("checkpoint_map", {}).get("")
+        detail = {**asdict(latest), "checkpoint": checkpoint}
+        context.events.append(Event(context.now, _NAME, "", [reached.address], detail=detail))
+    return reached, reached != held
 
 
 def set_milestone(store: Store, thread_id: str, milestone: Milestone) -> None:

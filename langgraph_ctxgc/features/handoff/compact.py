@@ -2,12 +2,11 @@
 
 from typing import Any
 
-from langgraph_ctxgc.core.objects import Exchange, owner_of
+from langgraph_ctxgc.core.objects import owner_of
 from langgraph_ctxgc.core.state import Summary
 from langgraph_ctxgc.errors import InputError
 from langgraph_ctxgc.features.handoff.notes import note_room
 from langgraph_ctxgc.pipeline.context import CallContext
-from langgraph_ctxgc.pipeline.feature import Advice, Demands, Feature
 from langgraph_ctxgc.pipeline.options import DEFAULT_BUDGET, Options
 from langgraph_ctxgc.pipeline.tools import STRING, ToolRun, ToolSpec
 from langgraph_ctxgc.text.tokens import count_tokens
@@ -16,38 +15,26 @@ from langgraph_ctxgc.text.unicode import encodable
 _NAME, _ACCEPTED = "compact", "Noted. The steps before this one are being folded."
 
 
-class Compact(Feature):
-    def __init__(self, options: Options) -> None:
-        self._options = options
-
-    def tools(self) -> list[ToolSpec]:
-        description = (
-            "Fold your earlier steps when a part of the work is finished. The note stands in for them and replaces "
-            "your earlier note: give findings with exact values, decisions, dead ends and what is left."
-        )
-        return [ToolSpec(_NAME, description, {"note": STRING}, self._check, ["note"], "when named")]
-
-    def before_call(self, context: CallContext) -> Demands:
-        return Demands(commit=_accepted(context) is not None)
-
-    def advise(self, context: CallContext) -> Advice:
-        if (call := _accepted(context)) is None:
-            return Advice()
-        return Advice(summary=Summary(owner_of(call.address), encodable(call.args["note"].strip()), own=True))
-
-    def _check(self, run: ToolRun, note: Any = "") -> str:
+def compact_tool(options: Options) -> ToolSpec:
+    def check(run: ToolRun, note: Any = "") -> str:
         """The next model call reads the note from the history."""
         with run.conversation() as thread:
-            budget = thread.state.sent.budget or self._options.budget or DEFAULT_BUDGET
-        most = note_room(budget, self._options.policy.layers.digest)
+            budget = thread.state.sent.budget or options.budget or DEFAULT_BUDGET
+        most = note_room(budget, options.policy.layers.digest)
         if not isinstance(note, str) or not note.strip() or count_tokens(note) > most:
             raise InputError(f"Give the note as text of at most {most} tokens.")
         return _ACCEPTED
 
-
-def _accepted(context: CallContext) -> Exchange | None:
-    calls = (x for item in reversed(context.just_happened) for x in reversed(item.exchanges))
-    return next(
-        (x for x in calls if x.tool == _NAME and x.result.text == _ACCEPTED and isinstance(x.args.get("note"), str)),
-        None,
+    description = (
+        "Fold your earlier steps when a part of the work is finished. The note stands in for them and replaces "
+        "your earlier note: give findings with exact values, decisions, dead ends and what is left."
     )
+    return ToolSpec(_NAME, description, {"note": STRING}, check, ["note"], "when named")
+
+
+def note_from_compact(context: CallContext) -> Summary | None:
+    calls = (x for item in reversed(context.just_happened) for x in reversed(item.exchanges))
+    for call in calls:
+        if call.tool == _NAME and call.result.text == _ACCEPTED and isinstance(call.args.get("note"), str):
+            return Summary(owner_of(call.address), encodable(call.args["note"].strip()), own=True)
+    return None

@@ -9,9 +9,8 @@ from cachetools import LRUCache
 from langchain_core.messages import AIMessage, HumanMessage
 
 from langgraph_ctxgc.core.inputs import NotePrice
-from langgraph_ctxgc.core.plan import Plan
 from langgraph_ctxgc.core.render import MESSAGE_TOKENS
-from langgraph_ctxgc.core.state import Summary
+from langgraph_ctxgc.core.state import Commit, Summary
 from langgraph_ctxgc.core.state_keys import StateKey
 from langgraph_ctxgc.core.view import OUR_ID, View
 from langgraph_ctxgc.errors import Alerts, InputError, StoreError
@@ -25,7 +24,6 @@ from langgraph_ctxgc.features.handoff.instruction import (
 from langgraph_ctxgc.pipeline.breaker import Breaker
 from langgraph_ctxgc.pipeline.call import Errand, ErrandDone
 from langgraph_ctxgc.pipeline.context import CallContext
-from langgraph_ctxgc.pipeline.feature import Advice, Demands, Feature, Report
 from langgraph_ctxgc.providers.usage import usage_of
 from langgraph_ctxgc.storage.audit import Event
 from langgraph_ctxgc.storage.store import Store
@@ -49,32 +47,29 @@ def ask_to_dwell_on(store: Store, thread_id: str, focus: str) -> None:
     store.directives.put(thread_id, _FOCUS, {"token": uuid.uuid4().hex[:12], "text": focus})
 
 
-class Handoff(Feature):
+class Handoff:
     def __init__(self, clock: Callable[[], float], alerts: Alerts) -> None:
         self._breaker, self._alerts = Breaker(clock), alerts
         self._logged: LRUCache[tuple[str | None, str, str], str] = LRUCache(_MOST_RETRIED)
         """The notes of the latest tasks, for their retries. A run without a thread has no audit log to ask."""
         self._lock = threading.Lock()
 
-    def before_call(self, context: CallContext) -> Demands:
+    def take_note(self, context: CallContext) -> Summary | None:
+        """The note that the model has just written, if its reply is one."""
         if (done := context.call.errand_done) is None:
-            return Demands()
+            return None
         flaw, focus = flaw_of(done.reply, done.errand.most_tokens), context.directives.get(_FOCUS)
-        served = _FOCUS_SERVED.set(focus["token"]) if focus and not flaw else {}
-        logged = done.errand.known or self._from_this_task(context, done.errand.key)
-        return Demands(served, [] if logged else [_event(done, flaw, context.now)])
+        if focus and not flaw:
+            context.keep(_FOCUS_SERVED.set(focus["token"]))
+        if not (done.errand.known or self._from_this_task(context, done.errand.key)):
+            context.events.append(_event(done, flaw, context.now))
+        return Summary(done.errand.through, note, own=True) if (note := _note(done)) else None
 
-    def advise(self, context: CallContext) -> Advice:
-        done = context.call.errand_done
-        if done is None or not (note := _note(done)):
-            return Advice()
-        return Advice(summary=Summary(done.errand.through, note, own=True))
-
-    def errand(self, context: CallContext, view: View, plan: Plan) -> Errand | None:
+    def request_for_note(self, context: CallContext, view: View, commit: Commit | None) -> Errand | None:
         """The last request, which is still cached, and the instruction. The steps since then stay in view."""
-        sent, commit, inputs = view.state.sent, plan.state.commit, view.inputs
+        sent, inputs = view.state.sent, view.inputs
         last = view.heap.get(sent.newest)
-        if not context.call.runs_errands or context.call.errand_done or inputs.summary or not plan.edits:
+        if not context.call.runs_errands or context.call.errand_done or inputs.summary:
             return None
         most = note_room(commit.room if commit else 0, inputs.policy.layers.digest)
         most = min(most, commit.spare * 3 // 5) if commit and commit.spare is not None else most
@@ -93,7 +88,8 @@ class Handoff(Feature):
         errand = Errand("ctxgc handoff", request, tokens, key, last.address, most, known)
         return errand if errand.known or self._breaker.allows() else None
 
-    def errand_ended(self, done: ErrandDone) -> None:
+    def count_outcome(self, done: ErrandDone) -> None:
+        """Once for each request, whereas the call may be prepared several times."""
         if done.errand.known:
             return
         if not (flaw := flaw_of(done.reply, done.errand.most_tokens)):
@@ -107,11 +103,10 @@ class Handoff(Feature):
                 "Commits go on with the digest. Check the model's output limit, and that no tool call is forced.",
             )
 
-    def settled(self, context: CallContext, view: View, plan: Plan | None) -> Report:
+    def keep_for_retries(self, context: CallContext) -> None:
         if (done := context.call.errand_done) and (attempt := _attempt(context, done.errand.key)):
             with self._lock:
                 self._logged[attempt] = _note(done)
-        return Report()
 
     def forget(self, thread_id: str) -> None:
         with self._lock:

@@ -6,7 +6,6 @@ from functools import partial
 
 from langgraph_ctxgc.core.heap import Heap
 from langgraph_ctxgc.core.objects import HeapObject
-from langgraph_ctxgc.core.plan import Plan
 from langgraph_ctxgc.core.state import State
 from langgraph_ctxgc.core.state_keys import Entries, StateKey
 from langgraph_ctxgc.core.view import View
@@ -18,7 +17,6 @@ from langgraph_ctxgc.features.helper.findings import Finding
 from langgraph_ctxgc.features.helper.jobs import MOST_STEPS, Jobs, Key, Owner, as_steps, job_key
 from langgraph_ctxgc.pipeline.call import CallOrigin
 from langgraph_ctxgc.pipeline.context import CallContext
-from langgraph_ctxgc.pipeline.feature import Feature, Report
 
 HELPER = "helper model"
 _SUBJECT = "helper: "  # keeps what it read in a tool's output from superseding a fact of the application
@@ -31,22 +29,20 @@ _Marks = dict[str, str]
 _MARKS = StateKey(HELPER, _Marks)
 
 
-class Extraction(Feature):
+class Extraction:
     def __init__(self, jobs: Jobs, engines: FactEngines) -> None:
         self._jobs, self._engines = jobs, engines
 
-    def settled(self, context: CallContext, view: View, plan: Plan | None) -> Report:
+    def start_if_due(self, context: CallContext, view: View) -> Entries:
         origin, heap, marks = context.call.origin, context.heap, _MARKS.get(view.state) or {}
-        if origin.store is None:
-            return Report()
         # Behind a collector node or a hook no reply is seen, so a task's end shows only with the next request.
         *_, before, last, newest = [None, None, *heap.objects[-3:]]
         if before and last and newest and newest.kind == "user" and last.kind == "step" and not last.exchanges:
             marks = self._close_task(origin, heap.objects[: before.index + 1], marks)
         unread = self._since(origin, "read", heap.objects, marks)
-        if plan or sum(view.rendering(item).tokens for item in unread) >= _EXTRACT_AT * view.inputs.budget:
+        if context.committed or sum(view.rendering(item).tokens for item in unread) >= _EXTRACT_AT * view.inputs.budget:
             marks = self._extract(origin, unread, marks)
-        return Report(_MARKS.set(marks or None))
+        return _MARKS.set(marks or None)
 
     def task_ended(self, origin: CallOrigin, heap: Heap, state: State) -> Entries:
         if not origin.store or not heap.objects:

@@ -21,8 +21,6 @@ from langgraph_ctxgc.features.helper.model import Helper
 from langgraph_ctxgc.features.helper.steps import Step
 from langgraph_ctxgc.features.usage.metering import HelperBills
 from langgraph_ctxgc.pipeline.call import CallOrigin
-from langgraph_ctxgc.pipeline.context import CallContext
-from langgraph_ctxgc.pipeline.feature import Demands, Feature
 from langgraph_ctxgc.storage.audit import Entry, Event
 from langgraph_ctxgc.text.tokens import count_tokens
 
@@ -41,7 +39,7 @@ class Owner:
     deleted: bool = False
 
 
-class Jobs(Feature):
+class Jobs:
     def __init__(self, model: BaseChatModel, engines: FactEngines, bills: HelperBills) -> None:
         self._engines, self._bills = engines, bills
         self.helper = Helper(
@@ -50,9 +48,6 @@ class Jobs(Feature):
         self._owners: weakref.WeakValueDictionary[Hashable, Owner] = weakref.WeakValueDictionary()
         self._results: FIFOCache[Key, Any] = FIFOCache(_MOST_REMEMBERED)
         self._lock = threading.Lock()
-
-    def observe(self, context: CallContext, demands: Sequence[Demands]) -> None:
-        self.helper.warn_of_trouble()
 
     def was_given(self, key: Key) -> bool:
         return key in self._results

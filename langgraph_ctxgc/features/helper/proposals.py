@@ -5,35 +5,33 @@ from dataclasses import dataclass
 from functools import partial
 
 from langgraph_ctxgc.core.passes import Draft, mask_bulk
-from langgraph_ctxgc.core.plan import Plan
 from langgraph_ctxgc.core.state import Edit
 from langgraph_ctxgc.core.view import View
 from langgraph_ctxgc.features.helper.edits import Proposal
 from langgraph_ctxgc.features.helper.jobs import Jobs, as_steps, job_key, last_commit
+from langgraph_ctxgc.pipeline.call import CallOrigin
 from langgraph_ctxgc.pipeline.context import CallContext
-from langgraph_ctxgc.pipeline.feature import Advice, Feature, Report
+from langgraph_ctxgc.settings import Pass
 
 _PROPOSE_AT = 0.5  # of the budget
 
 
-class Proposals(Feature):
+class Proposals:
     def __init__(self, jobs: Jobs) -> None:
         self._jobs = jobs
 
-    def advise(self, context: CallContext) -> Advice:
+    def passes(self, context: CallContext) -> list[Pass]:
         key = job_key(context.call.origin, "edits", last_commit(context.heap, context.state.commit))
-        return Advice([_ProposedEdits(proposals)] if (proposals := self._jobs.result(key)) else ())
+        return [_ProposedEdits(proposals)] if (proposals := self._jobs.result(key)) else []
 
-    def settled(self, context: CallContext, view: View, plan: Plan | None) -> Report:
-        origin = context.call.origin
+    def start_if_due(self, origin: CallOrigin, view: View) -> None:
         key = job_key(origin, "edits", last_commit(view.heap, view.state.commit))
-        if origin.store is None or view.tokens < _PROPOSE_AT * view.inputs.budget or self._jobs.was_given(key):
-            return Report()
+        if view.tokens < _PROPOSE_AT * view.inputs.budget or self._jobs.was_given(key):
+            return
         owner, goal = self._jobs.owner(origin), view.heap.latest_user.text if view.heap.latest_user else ""
         steps = as_steps([item for item in view.shown if item.kind == "step"])
         if steps and self._jobs.helper.propose(owner, steps, partial(self._jobs.remember, owner, key), goal=goal):
             self._jobs.remember(owner, key, None)
-        return Report()
 
 
 @dataclass(frozen=True)

@@ -3,17 +3,16 @@
 from collections.abc import Sequence
 
 from langgraph_ctxgc.core.failures import open_failures
+from langgraph_ctxgc.core.fixed import free_room
 from langgraph_ctxgc.core.gate import threshold
 from langgraph_ctxgc.core.heap import Heap
 from langgraph_ctxgc.core.objects import HeapObject
 from langgraph_ctxgc.core.passes import Draft
-from langgraph_ctxgc.core.plan import Plan, free_room
 from langgraph_ctxgc.core.state import Commit, Summary
 from langgraph_ctxgc.core.view import View
 from langgraph_ctxgc.features.helper.jobs import MOST_STEPS, Jobs, as_steps, job_key, last_commit
 from langgraph_ctxgc.pipeline.call import CallOrigin
 from langgraph_ctxgc.pipeline.context import CallContext
-from langgraph_ctxgc.pipeline.feature import Advice, Feature, Report
 
 _SUMMARISE_AT = 0.8  # of the size at which planning starts
 _LEAST_GAIN = 4  # how many times larger than a summary its new steps must be
@@ -21,21 +20,16 @@ _SUMMARY_SHARE, _SHORTEST_SUMMARY = 0.35, 60  # of the digest; tokens
 _MOST_NAMES, _MOST_FAILURES = 12, 3
 
 
-class Summaries(Feature):
+class Summaries:
     def __init__(self, jobs: Jobs) -> None:
         self._jobs = jobs
 
-    def advise(self, context: CallContext) -> Advice:
-        return Advice(summary=self._prepared_summary(context))
-
-    def settled(self, context: CallContext, view: View, plan: Plan | None) -> Report:
+    def start_if_due(self, origin: CallOrigin, view: View) -> None:
         # A run that ends sooner has no use for one, and neither has an agent that writes its own notes.
-        is_due = view.tokens >= _SUMMARISE_AT * threshold(view.inputs)
-        if context.call.origin.store and is_due and not view.inputs.policy.handoff:
-            self._prepare_summary(context.call.origin, view)
-        return Report()
+        if view.tokens >= _SUMMARISE_AT * threshold(view.inputs) and not view.inputs.policy.handoff:
+            self._prepare_summary(origin, view)
 
-    def _prepared_summary(self, context: CallContext) -> Summary | None:
+    def prepared(self, context: CallContext) -> Summary | None:
         """The latest, if it was made from this very history and reaches further than the one in the digest."""
         heap, commit = context.heap, context.state.commit
         summary, chain = self._jobs.result(job_key(context.call.origin, "summary", heap.objects[0])) or (None, None)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from langgraph_ctxgc.core.objects import PIN_TOOL
@@ -19,7 +20,6 @@ from langgraph_ctxgc.features.pins.slots import (
     withdrawals,
 )
 from langgraph_ctxgc.pipeline.context import CallContext
-from langgraph_ctxgc.pipeline.feature import Demands, Feature
 from langgraph_ctxgc.pipeline.tools import STRING, ToolRun, ToolSpec
 from langgraph_ctxgc.storage.database import lock_thread
 from langgraph_ctxgc.storage.directives import UNDELIVERED
@@ -30,7 +30,7 @@ PINS_DIRECTIVE = "pins"
 """The application's pins by name. A removed one stays as None, so that the copy in the thread's state goes too."""
 
 
-class Pins(Feature):
+class Pins:
     def __init__(self, rules: Sequence[str], room: int) -> None:
         self.rules = {slot("rule", str(number)): encodable(rule) for number, rule in enumerate(rules, 1)}
         self.room = room
@@ -40,23 +40,22 @@ class Pins(Feature):
         wanted = {slot("app", name): text for name, text in directives.get(PINS_DIRECTIVE, {}).items()}
         return {key: text for key, text in {**pins, **wanted}.items() if text}
 
-    def before_call(self, context: CallContext) -> Demands:
+    def gather(self, context: CallContext) -> list[Note]:
+        """Updates the state's pins, and returns the notes that every request must hold."""
         noted = with_agent_pins(context.state.pins, (x for item in context.arrivals for x in item.exchanges))
-        pins = self.with_application(noted, context.directives)
-        return Demands(pins=pins, standing=list(pin_notes({**self.rules, **pins})))
-
-    def observe(self, context: CallContext, demands: Sequence[Demands]) -> None:
-        origin = context.call.origin
+        pins, origin = self.with_application(noted, context.directives), context.call.origin
+        context.state = replace(context.state, pins=pins)
         if origin.store and UNDELIVERED in context.directives:
             with suppress(StoreError):  # The audit log reports an outage.
                 origin.store.directives.remove_if(str(origin.thread_id), UNDELIVERED, context.directives[UNDELIVERED])
+        return list(pin_notes({**self.rules, **pins}))
 
-    def notes(self, context: CallContext, view: View) -> Iterable[Note]:
+    def withdrawn(self, context: CallContext, view: View) -> Iterable[Note]:
         return withdrawals(view.notes, {**self.rules, **context.state.pins})
 
-    def tools(self) -> list[ToolSpec]:
+    def tool(self) -> ToolSpec:
         description = "Keep a short note in your context for good. No text removes it."
-        return [ToolSpec(PIN_TOOL, description, {"name": STRING, "text": STRING}, self._pin_by_agent, ["name"])]
+        return ToolSpec(PIN_TOOL, description, {"name": STRING, "text": STRING}, self._pin_by_agent, ["name"])
 
     def set_by_application(self, store: Store, thread_id: str, name: str, text: str | None) -> None:
         with store.database.write() as tx:

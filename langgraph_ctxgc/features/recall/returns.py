@@ -16,7 +16,6 @@ from langgraph_ctxgc.features.recall.passages import Passage, Piece
 from langgraph_ctxgc.features.recall.search import Hit, distinct, index_of
 from langgraph_ctxgc.features.recall.times import time_of
 from langgraph_ctxgc.pipeline.context import CallContext
-from langgraph_ctxgc.pipeline.feature import Feature
 from langgraph_ctxgc.search.scoring import rarity
 from langgraph_ctxgc.text.markers import data, quote
 from langgraph_ctxgc.text.terms import query_terms
@@ -37,33 +36,25 @@ _ASKS = re.compile(
 )
 
 
-class Returns(Feature):
-    """It belongs to the retriever node, like facts."""
-
-    retrieves = True
-
-    def __init__(self, *, enabled: bool) -> None:
-        self._enabled = enabled
-
-    def notes(self, context: CallContext, view: View) -> list[Note]:
-        newest, state = view.heap.objects[-1], view.state
-        served = any(n.slot.startswith(_SLOT) for a in view.attachments if a.anchor == newest.address for n in a.notes)
-        if not self._enabled or served or not (state.commit or state.edits):
-            return []
-        finder = Finder(view.heap, state)
-        if newest.kind != "user":
-            hits = _for_a_step(newest, finder)
-            return _notes(hits, _FOR_A_STEP, finder, view, urgent=False)
-        said = takewhile(lambda item: item.kind == "user", reversed(view.heap.objects[-3:]))
-        cue = "\n".join(_ends(item.text) for item in said)
-        finder = replace(finder, archived=ArchivedHistory.at(context.call.origin))
-        asks, hits = bool(_ASKS.search(cue)) and len(cue) <= _SHORT_MESSAGE, []
-        with suppress(StoreError):
-            hits = finder.find(cue, lambda piece: not finder.is_whole_in_view(piece), 0 if asks else _FOR_A_REQUEST[1])
-        if asks:
-            tokens = min(_FOR_A_QUESTION[0], int(view.inputs.room * _QUESTION_SHARE))
-            return _notes(hits, (tokens, _FOR_A_QUESTION[1]), finder, view, urgent=True)
-        return _notes([hit for hit in hits if len(hit.shared) > 1], _FOR_A_REQUEST, finder, view, urgent=False)
+def passage_notes(context: CallContext, view: View) -> list[Note]:
+    newest, state = view.heap.objects[-1], view.state
+    served = any(n.slot.startswith(_SLOT) for a in view.attachments if a.anchor == newest.address for n in a.notes)
+    if not view.inputs.policy.collection.retrieve or served or not (state.commit or state.edits):
+        return []
+    finder = Finder(view.heap, state)
+    if newest.kind != "user":
+        hits = _for_a_step(newest, finder)
+        return _notes(hits, _FOR_A_STEP, finder, view, urgent=False)
+    said = takewhile(lambda item: item.kind == "user", reversed(view.heap.objects[-3:]))
+    cue = "\n".join(_ends(item.text) for item in said)
+    finder = replace(finder, archived=ArchivedHistory.at(context.call.origin))
+    asks, hits = bool(_ASKS.search(cue)) and len(cue) <= _SHORT_MESSAGE, []
+    with suppress(StoreError):
+        hits = finder.find(cue, lambda piece: not finder.is_whole_in_view(piece), 0 if asks else _FOR_A_REQUEST[1])
+    if asks:
+        tokens = min(_FOR_A_QUESTION[0], int(view.inputs.room * _QUESTION_SHARE))
+        return _notes(hits, (tokens, _FOR_A_QUESTION[1]), finder, view, urgent=True)
+    return _notes([hit for hit in hits if len(hit.shared) > 1], _FOR_A_REQUEST, finder, view, urgent=False)
 
 
 def _for_a_step(step: HeapObject, finder: Finder) -> list[Hit]:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage
@@ -10,17 +11,10 @@ from langchain_core.messages import AIMessage, BaseMessage
 from langgraph_ctxgc.core.heap import Heap
 from langgraph_ctxgc.core.media import describe_media
 from langgraph_ctxgc.core.objects import RECALL_TOOL
-from langgraph_ctxgc.core.plan import Plan
-from langgraph_ctxgc.core.view import View
 from langgraph_ctxgc.errors import InputError
 from langgraph_ctxgc.features.recall.answers import FAILURES, Wanted, recall_text
 from langgraph_ctxgc.features.recall.archive import ArchivedHistory
-from langgraph_ctxgc.features.recall.branch import lineage
 from langgraph_ctxgc.features.recall.pages import paged
-from langgraph_ctxgc.features.recall.query import query_tool
-from langgraph_ctxgc.features.recall.times import mark_time
-from langgraph_ctxgc.pipeline.context import CallContext
-from langgraph_ctxgc.pipeline.feature import Demands, Feature, Report
 from langgraph_ctxgc.pipeline.options import DEFAULT_BUDGET, Options
 from langgraph_ctxgc.pipeline.tools import STRING, ToolAnswer, ToolRun, ToolSpec
 from langgraph_ctxgc.providers.blocks import MARKER_KEYS, media_of, media_tokens, takes_text
@@ -34,44 +28,37 @@ _PAGE_SHARE = 0.4
 _SEARCH_SHARE, _FOR_THE_STEP, _LEAST_FOUND = 0.55, 200, 2_000
 
 
-class Recall(Feature):
-    def __init__(self, options: Options) -> None:
-        self._options = options
+def recall_tool(options: Options) -> ToolSpec:
+    properties = {"address": STRING, "lines": STRING, "page": {"type": "integer"}, "query": STRING}
+    description = 'Get back text that left your context, by address (lines like "10-40") or by search query.'
+    return ToolSpec(RECALL_TOOL, description, properties, partial(_recall, options))
 
-    def before_call(self, context: CallContext) -> Demands:
-        return Demands(mark_time(context))
 
-    def settled(self, context: CallContext, view: View, plan: Plan | None) -> Report:
-        return Report(call_detail=lineage(context, view))
-
-    def tools(self) -> list[ToolSpec]:
-        properties = {"address": STRING, "lines": STRING, "page": {"type": "integer"}, "query": STRING}
-        description = 'Get back text that left your context, by address (lines like "10-40") or by search query.'
-        return [ToolSpec(RECALL_TOOL, description, properties, self._recall), query_tool(self._options)]
-
-    def _recall(self, run: ToolRun, address: Any = "", lines: Any = "", page: Any = 1, query: Any = "") -> ToolAnswer:
-        if not str(page).isdecimal() or len(str(page)) > 6:
-            raise InputError("page is a whole number, from 1.")
-        with run.conversation() as thread:
-            budget = thread.state.sent.budget or self._options.budget or DEFAULT_BUDGET
-            room = max(int((budget - thread.state.sent.overhead) * _PAGE_SHARE), 50)
-            is_search = bool(str(query).strip()) and not str(address).strip()
-            wanted = Wanted(str(address), str(lines), str(query), every_match=is_search and int(page) > 1)
-            page = int(page) - wanted.every_match
-            archived = ArchivedHistory.at(thread.origin)
-            handoff = self._options.policy.handoff
-            # A few more passages are not worth the commit that they would force.
-            spare = budget - thread.state.sent.tokens - _FOR_THE_STEP - (handoff.instruction if handoff else 0)
-            most = int((budget - thread.state.sent.overhead) * _SEARCH_SHARE)
-            tokens = min(wanted.tokens, most, spare if spare >= _LEAST_FOUND else most)
-            wanted = replace(wanted, tokens=tokens, view_stays=tokens <= spare)
-            text = recall_text(thread.heap, thread.state, wanted, archived)
-            whole = wanted.address.strip() if not (query or lines or int(page) > 1) else ""
-            messages = _messages_at(whole, thread.heap, archived) if whole else []
-            api = _api_of(thread.heap.history)
-        if is_search and not wanted.every_match:
-            return text
-        return _with_media(paged(text, page, room, numbered_from=1 + wanted.every_match), messages, api, budget)
+def _recall(
+    options: Options, /, run: ToolRun, address: Any = "", lines: Any = "", page: Any = 1, query: Any = ""
+) -> ToolAnswer:
+    if not str(page).isdecimal() or len(str(page)) > 6:
+        raise InputError("page is a whole number, from 1.")
+    with run.conversation() as thread:
+        budget = thread.state.sent.budget or options.budget or DEFAULT_BUDGET
+        room = max(int((budget - thread.state.sent.overhead) * _PAGE_SHARE), 50)
+        is_search = bool(str(query).strip()) and not str(address).strip()
+        wanted = Wanted(str(address), str(lines), str(query), every_match=is_search and int(page) > 1)
+        page = int(page) - wanted.every_match
+        archived = ArchivedHistory.at(thread.origin)
+        handoff = options.policy.handoff
+        # A few more passages are not worth the commit that they would force.
+        spare = budget - thread.state.sent.tokens - _FOR_THE_STEP - (handoff.instruction if handoff else 0)
+        most = int((budget - thread.state.sent.overhead) * _SEARCH_SHARE)
+        tokens = min(wanted.tokens, most, spare if spare >= _LEAST_FOUND else most)
+        wanted = replace(wanted, tokens=tokens, view_stays=tokens <= spare)
+        text = recall_text(thread.heap, thread.state, wanted, archived)
+        whole = wanted.address.strip() if not (query or lines or int(page) > 1) else ""
+        messages = _messages_at(whole, thread.heap, archived) if whole else []
+        api = _api_of(thread.heap.history)
+    if is_search and not wanted.every_match:
+        return text
+    return _with_media(paged(text, page, room, numbered_from=1 + wanted.every_match), messages, api, budget)
 
 
 def _api_of(history: Sequence[BaseMessage]) -> str:

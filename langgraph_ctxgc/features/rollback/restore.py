@@ -3,16 +3,14 @@
 from collections.abc import Iterator
 from contextlib import suppress
 
-from langgraph_ctxgc.core.plan import Plan
 from langgraph_ctxgc.core.state import Note
-from langgraph_ctxgc.core.state_keys import StateKey
+from langgraph_ctxgc.core.state_keys import Entries, StateKey
 from langgraph_ctxgc.core.view import View
 from langgraph_ctxgc.errors import InputError, StoreError
 from langgraph_ctxgc.features.recall.answers import Wanted, recall_text
 from langgraph_ctxgc.features.recall.archive import ArchivedHistory
 from langgraph_ctxgc.pipeline.call import CallOrigin
 from langgraph_ctxgc.pipeline.context import CallContext
-from langgraph_ctxgc.pipeline.feature import Feature, Report
 from langgraph_ctxgc.storage.audit import Event
 from langgraph_ctxgc.storage.database import lock_thread
 from langgraph_ctxgc.storage.store import Store
@@ -34,32 +32,30 @@ def ask_to_restore(store: Store, origin: CallOrigin, address: str, newest: str) 
         store.directives.put(origin.thread_id, RESTORE_DIRECTIVE, {"count": asked["count"] + 1, "latest": latest})
 
 
-class Restore(Feature):
+def restored_notes(context: CallContext) -> Iterator[Note]:
     """An object comes back at the newest position, which keeps the cache, and stays until the next commit."""
+    for slot, address in _waiting(context):
+        with suppress(InputError, StoreError):  # `log_restores` logs the refusal.
+            text = recall_text(context.heap, context.state, Wanted(address), ArchivedHistory.at(context.call.origin))
+            yield Note(slot, f"The application restored {address}:\n{data(text)}", "L2")
 
-    def notes(self, context: CallContext, view: View) -> Iterator[Note]:
-        for slot, address in self._waiting(context):
-            with suppress(InputError, StoreError):  # `settled` logs the refusal.
-                text = recall_text(
-                    context.heap, context.state, Wanted(address), ArchivedHistory.at(context.call.origin)
-                )
-                yield Note(slot, f"The application restored {address}:\n{data(text)}", "L2")
 
-    def settled(self, context: CallContext, view: View, plan: Plan | None) -> Report:
-        if RESTORE_DIRECTIVE not in context.directives:
-            return Report()
-        events = [
-            Event(context.now, "restore", "requested", [address])
-            if slot in view.notes
-            else Event(context.now, "refusal", "it could not be found, or did not fit", [address])
-            for slot, address in self._waiting(context)
-        ]
-        return Report(_SERVED.set(context.directives[RESTORE_DIRECTIVE]["count"]), events)
+def log_restores(context: CallContext, view: View) -> Entries:
+    if RESTORE_DIRECTIVE not in context.directives:
+        return {}
+    context.events += [
+        Event(context.now, "restore", "requested", [address])
+        if slot in view.notes
+        else Event(context.now, "refusal", "it could not be found, or did not fit", [address])
+        for slot, address in _waiting(context)
+    ]
+    return _SERVED.set(context.directives[RESTORE_DIRECTIVE]["count"])
 
-    def _waiting(self, context: CallContext) -> Iterator[tuple[str, str]]:
-        if asked := context.directives.get(RESTORE_DIRECTIVE):
-            first = asked["count"] - len(asked["latest"]) + 1
-            for number, (namespace, address, newest) in enumerate(asked["latest"], first):
-                here = namespace == context.call.origin.namespace and context.heap.get(newest)
-                if here and number > (_SERVED.get(context.state) or 0):
-                    yield f"restored {number}", address
+
+def _waiting(context: CallContext) -> Iterator[tuple[str, str]]:
+    if asked := context.directives.get(RESTORE_DIRECTIVE):
+        first = asked["count"] - len(asked["latest"]) + 1
+        for number, (namespace, address, newest) in enumerate(asked["latest"], first):
+            here = namespace == context.call.origin.namespace and context.heap.get(newest)
+            if here and number > (_SERVED.get(context.state) or 0):
+                yield f"restored {number}", address

@@ -1,12 +1,12 @@
 """Undo commits, when the application has asked for it."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from langgraph_ctxgc.core.state import Commit, Edit, State, load_state
 from langgraph_ctxgc.core.state_keys import StateKey
 from langgraph_ctxgc.errors import BudgetError, InputError, StoreError
 from langgraph_ctxgc.pipeline.context import STORE_UNREACHABLE, CallContext
-from langgraph_ctxgc.pipeline.feature import Demands, Feature, Rewind
 from langgraph_ctxgc.storage.audit import AuditLog, Event, Record, Scope
 from langgraph_ctxgc.storage.database import lock_thread
 from langgraph_ctxgc.storage.store import Store
@@ -15,6 +15,7 @@ UNDO_DIRECTIVE = "undo"
 """The commits to undo, by `commit_key`. Naming them makes it safe for every node and fork to see the list."""
 _HELD = StateKey("held", int)
 """The number of the commit that a rollback has returned to."""
+_NEVER = 2**31
 
 
 def commit_key(commit: Commit) -> str:
@@ -56,24 +57,26 @@ def ask_to_undo(store: Store, scope: Scope, budget: int) -> Event:
     raise InputError(f"Thread {scope.thread_id!r} has no commit left to undo.")
 
 
-class Rollback(Feature):
-    def before_call(self, context: CallContext) -> Demands:
-        undone, state = context.directives.get(UNDO_DIRECTIVE, ()), context.state
-        at, events, doubts = Rewind(state.commit, state.edits, state.failed_at), [], []
-        try:
-            while at.commit and (key := commit_key(at.commit)) in undone and (earlier := _before(at, context)):
-                events.append(Event(context.now, "rollback", "requested", detail={"commit": key}))
-                at = earlier
-        except StoreError:
-            doubts.append(STORE_UNREACHABLE)
-        # The gate would make the same commit again at once, so it is held until there has been another.
-        number = at.commit.number if at.commit else 0
-        if events:
-            return Demands(_HELD.set(number), events, doubts, hold=True, rewind=at)
-        return Demands(doubts=doubts, hold=_HELD.get(state) == number)
+def undo_commits(context: CallContext) -> None:
+    """Return the state to where it was before the commits that the application has named."""
+    undone, at = context.directives.get(UNDO_DIRECTIVE, ()), context.state
+    try:
+        while at.commit and (key := commit_key(at.commit)) in undone and (earlier := _before(at, context)):
+            context.events.append(Event(context.now, "rollback", "requested", detail={"commit": key}))
+            at = earlier
+    except StoreError:
+        context.doubts.append(STORE_UNREACHABLE)
+    number = at.commit.number if at.commit else 0
+    if at is not context.state:
+        context.state = replace(at, attachments=(), unsigned_through=context.heap.objects[-1].address)
+        context.rewritten = True
+        context.keep(_HELD.set(number))
+    # The gate would make the same commit again at once, so it is held until there has been another.
+    if _HELD.get(context.state) == number:
+        context.state = replace(context.state, sent=replace(context.state.sent, replan_above=_NEVER))
 
 
-def _before(at: Rewind, context: CallContext) -> Rewind | None:
+def _before(at: State, context: CallContext) -> State | None:
     origin, heap = context.call.origin, context.heap
     assert at.commit and origin.store and origin.scope
     candidates = (
@@ -90,4 +93,6 @@ def _before(at: Rewind, context: CallContext) -> Rewind | None:
     for event in (record.event for record in origin.store.audit.records(origin.scope, kinds=["trim"])):
         if (item := heap.get(event.addresses[0])) and (since is None or item.index > since.index):
             edits[event.addresses[0]] = Edit("trim", event.addresses[0], event.reason, event.tokens_after or 0)
-    return Rewind(earlier.commit, tuple(edits.values()), {**at.failed_at, **earlier.failed_at})
+    return replace(
+        at, commit=earlier.commit, edits=tuple(edits.values()), failed_at={**at.failed_at, **earlier.failed_at}
+    )

@@ -9,7 +9,6 @@ from cachetools import LRUCache
 
 from langgraph_ctxgc.core.inputs import Policy, ViewInputs
 from langgraph_ctxgc.core.objects import QUERY_TOOL, RECALL_TOOL, Exchange, HeapObject
-from langgraph_ctxgc.core.plan import Plan
 from langgraph_ctxgc.core.render import render
 from langgraph_ctxgc.core.state import State
 from langgraph_ctxgc.core.state_keys import Entries, StateKey
@@ -19,7 +18,6 @@ from langgraph_ctxgc.features.usage.budget import budget_detail
 from langgraph_ctxgc.features.usage.figures import CallFigures
 from langgraph_ctxgc.pipeline.call import CallOrigin
 from langgraph_ctxgc.pipeline.context import CallContext
-from langgraph_ctxgc.pipeline.feature import Demands, Feature, Report
 from langgraph_ctxgc.pipeline.tools import ToolSpec
 from langgraph_ctxgc.providers.usage import Usage as Reported
 from langgraph_ctxgc.storage.audit import Event, Scope
@@ -72,7 +70,7 @@ class HelperBills:
             return self._waiting.pop(origin.scope, []) if origin.scope else []
 
 
-class Metering(Feature):
+class Metering:
     def __init__(
         self,
         budget: int | None,
@@ -83,10 +81,10 @@ class Metering(Feature):
         self._budget, self._schema_tokens, self.helper_bills = budget, schema_tokens, helper_bills
         self._own_tools = [(spec.name, spec.description) for spec in own_tools]
 
-    def before_call(self, context: CallContext) -> Demands:
+    def measure_arrivals(self, context: CallContext) -> None:
         """The history is measured here, since a commit may move a part of it out of the state."""
         if context.call.stage == "retrieve":
-            return Demands()
+            return
         sent, ledger, heap = context.state.sent, _LEDGER.get(context.state), context.heap
         last, tools = heap.get(sent.newest), context.call.tools
         own = {*(tool.name for tool in tools if self._is_ours(tool)), *([RECALL_TOOL] if context.call.recall else [])}
@@ -120,15 +118,16 @@ class Metering(Feature):
         newest = heap.objects[-1]
         is_needless = newest in needless or only_uses(newest, own)
         arrived = _Arrived(_under_cache(figures, context), schemas, is_needless)
-        return Demands({**_LEDGER.set(_Ledger(history)), **_ARRIVED.set(arrived)})
+        context.keep({**_LEDGER.set(_Ledger(history)), **_ARRIVED.set(arrived)})
 
-    def settled(self, context: CallContext, view: View, plan: Plan | None) -> Report:
+    def measure_request(self, context: CallContext, view: View) -> tuple[Entries, dict[str, object]]:
+        """What the state keeps, and the figures for the call's audit event."""
         if (arrived := _ARRIVED.get(view.state)) is None:
-            return Report()
+            return {}, {}
         call, figures, overhead = context.call, arrived.figures, view.inputs.overhead
-        extends = figures.extends and not plan
+        extends = figures.extends and not context.committed
         prefix = figures.prefix if extends else overhead
-        figures = replace(figures, extends=extends, prefix=prefix, commits=figures.commits + bool(plan))
+        figures = replace(figures, extends=extends, prefix=prefix, commits=figures.commits + context.committed)
         fixed = max(overhead - arrived.own_schemas, 0)
         final = replace(
             figures,
@@ -139,9 +138,9 @@ class Metering(Feature):
         # A retriever node may follow, and log this call again.
         kept = replace(arrived, figures=figures) if call.stage == "collect" else None
         lowered = budget_detail(self._budget, view.inputs.budget, call, view.state.calibration)
-        return Report(_ARRIVED.set(kept), call_detail={**final.as_detail(), **lowered})
+        return _ARRIVED.set(kept), {**final.as_detail(), **lowered}
 
-    def replied(self, state: State, usage: Reported) -> Entries:
+    def take_usage(self, state: State, usage: Reported) -> Entries:
         ledger, reported = _LEDGER.get(state), (usage.input_tokens, usage.cache_read, usage.cache_write)
         return _LEDGER.set(replace(ledger, reported=reported)) if ledger else {}
 

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 
 from langchain_core.messages import AIMessage, BaseMessage
 
-from langgraph_ctxgc.collector import Collector
 from langgraph_ctxgc.context_gc import ContextGC
 from langgraph_ctxgc.features.handoff.instruction import flaw_of
 from langgraph_ctxgc.features.handoff.notes import PRICE, Handoff
@@ -51,9 +50,10 @@ class CollectorWithNotes(CollectorPolicy):
     def __init__(self, gc: ContextGC, budget: int, provider: Provider, schema_tokens: int, asker: Asker | None) -> None:
         super().__init__(gc, budget, provider, schema_tokens)
         options, alerts = self._collector.options, self._collector.alerts
-        features = [feature for feature in self._collector.features if not isinstance(feature, Handoff)]
         options = replace(options, policy=replace(options.policy, handoff=PRICE if asker else None))
-        self._collector = Collector(options, [*features, *([Handoff(options.clock, alerts)] if asker else [])], alerts)
+        self._collector = replace(
+            self._collector, options=options, handoff=Handoff(options.clock, alerts) if asker else None
+        )
         self._call = replace(self._call, runs_errands=asker is not None)
         self._asker = asker
         self.flaws: list[str] = []
