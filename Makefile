@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 LOWEST := .venv-lowest
 # Slow tests of our own logic, which ask nothing of a dependency that the others do not.
-SAME_AT_ANY_VERSION := tests/notebooks tests/report tests/results/test_outcome.py tests/store/test_isolation.py \
+SAME_AT_ANY_VERSION := tests/notebooks tests/report tests/results/test_outcome.py tests/storage/test_isolation.py \
 	$(addprefix tests/collector/,test_invariants.py test_plan.py test_stress.py)
 
 .PHONY: demo test test-lowest lint

@@ -15,8 +15,8 @@ from typing import Any
 
 from langchain_core.messages import BaseMessage, ToolMessage, convert_to_messages
 
-from langgraph_ctxgc.core.heap import Heap
-from langgraph_ctxgc.features.guards.notices import survey
+from langgraph_ctxgc.guards.notices import survey
+from langgraph_ctxgc.history.heap import Heap
 
 
 def history(recorded: list[dict[str, Any]]) -> list[BaseMessage]:

@@ -20,8 +20,8 @@ from typing import Any
 from langchain_core.messages import AIMessage
 from langgraph.graph import START, MessagesState, StateGraph
 
-from langgraph_ctxgc.adapters.saver import GCSaver
 from langgraph_ctxgc.errors import StoreError
+from langgraph_ctxgc.saver import GCSaver
 
 KILLS_PER_THREAD = 5
 PRUNE_CHANCE = 0.1
@@ -71,7 +71,7 @@ def check(saver: GCSaver, thread_id: str, checkpoint_id: str, length: int) -> li
 def run(location: str, *, kills: int, workers: int, seed: int) -> Report:
     chance, report = random.Random(seed), Report()
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["langgraph.graph", "langgraph_ctxgc.adapters.saver"])
+    context.set_forkserver_preload(["langgraph.graph", "langgraph_ctxgc.saver"])
     for done in range(0, kills, workers):
         threads = [f"{seed}-{done // workers // KILLS_PER_THREAD}-{n}" for n in range(min(workers, kills - done))]
         crew = []

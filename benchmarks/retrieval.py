@@ -19,11 +19,11 @@ from statistics import mean
 import numpy as np
 import yaml
 
-from langgraph_ctxgc.features.facts.embedder import OnnxEmbeddings
-from langgraph_ctxgc.features.facts.engine import FactEngine
-from langgraph_ctxgc.features.facts.fact import Fact, Scope
+from langgraph_ctxgc.facts.chunks import passages
+from langgraph_ctxgc.facts.embedder import OnnxEmbeddings
+from langgraph_ctxgc.facts.engine import FactEngine
+from langgraph_ctxgc.facts.fact import Fact, Scope
 from langgraph_ctxgc.storage.opening import open_database
-from langgraph_ctxgc.text.passages import passages
 
 SCOPES = [Scope("benchmark")]
 METHODS = ("hybrid", "full text", "vectors", "rank fusion")

@@ -18,9 +18,9 @@ import chromadb
 import numpy as np
 from retrieval import agent_sentences
 
-from langgraph_ctxgc.features.facts.embedder import OnnxEmbeddings
-from langgraph_ctxgc.features.facts.engine import FactEngine
-from langgraph_ctxgc.features.facts.fact import Fact, Scope
+from langgraph_ctxgc.facts.embedder import OnnxEmbeddings
+from langgraph_ctxgc.facts.engine import FactEngine
+from langgraph_ctxgc.facts.fact import Fact, Scope
 from langgraph_ctxgc.storage.opening import open_database
 
 SCOPES = [Scope(thread_id="new"), Scope("benchmark"), Scope()]

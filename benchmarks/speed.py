@@ -18,10 +18,10 @@ from itertools import accumulate
 from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 
 from langgraph_ctxgc import Collection, ContextGC, ContextGCError
-from langgraph_ctxgc.core.heap import Heap
-from langgraph_ctxgc.core.state import State, dump_state
-from langgraph_ctxgc.features.recall.answers import Wanted, recall_text
-from langgraph_ctxgc.pipeline.call import CallOrigin, ModelCall
+from langgraph_ctxgc.calls.model_call import CallOrigin, ModelCall
+from langgraph_ctxgc.history.heap import Heap
+from langgraph_ctxgc.recall.answers import Wanted, recall_text
+from langgraph_ctxgc.state import State, dump_state
 
 WORDS = ["parse", "load", "user", "order", "cache", "index", "retry", "token", "queue", "schema", "batch", "route"]
 

@@ -11,41 +11,36 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 from langchain_core.messages import BaseMessage, SystemMessage
 from langchain_core.runnables import Runnable, RunnableConfig, ensure_config
 
-from langgraph_ctxgc.adapters.channel import can_remove, entries_in_replies
-from langgraph_ctxgc.adapters.first_guesses import NotAPart, must_be_called
-from langgraph_ctxgc.adapters.host import Host, NodeSpec
-from langgraph_ctxgc.adapters.nodes import CollectorNode, PreModelHook, view_of
-from langgraph_ctxgc.adapters.ownership import Ownership
-from langgraph_ctxgc.adapters.schemas import schema_tokens
-from langgraph_ctxgc.adapters.shapes import messages_in, value_in
-from langgraph_ctxgc.adapters.wrapped_node import wrap_node
-from langgraph_ctxgc.collector import Collector
-from langgraph_ctxgc.core.heap import LONG_ADDRESS, SHORT_ADDRESS
-from langgraph_ctxgc.core.inputs import Policy
-from langgraph_ctxgc.core.objects import QUERY_TOOL, RECALL_TOOL
-from langgraph_ctxgc.core.state import STATE_KEY, load_state
+from langgraph_ctxgc.budget.inputs import Policy
+from langgraph_ctxgc.calls.model_call import ModelCall
+from langgraph_ctxgc.calls.options import Options
+from langgraph_ctxgc.calls.tool_spec import chosen_tools
+from langgraph_ctxgc.collector.archiving import Archiving
+from langgraph_ctxgc.collector.collector import Collector
+from langgraph_ctxgc.collector.overhead import Overhead
 from langgraph_ctxgc.errors import Alerts, SettingsError
-from langgraph_ctxgc.features.eviction import Archiving
-from langgraph_ctxgc.features.facts.access import FactEngines
-from langgraph_ctxgc.features.facts.lessons import remember_tool
-from langgraph_ctxgc.features.facts.memories import GraphMemories
-from langgraph_ctxgc.features.facts.settings import Memory
-from langgraph_ctxgc.features.guards.hooks import Guarding
-from langgraph_ctxgc.features.guards.settings import Guards
-from langgraph_ctxgc.features.handoff.compact import compact_tool
-from langgraph_ctxgc.features.handoff.notes import PRICE, Handoff
-from langgraph_ctxgc.features.pins import Pins
-from langgraph_ctxgc.features.recall.query import query_tool
-from langgraph_ctxgc.features.recall.tool import recall_tool
-from langgraph_ctxgc.features.usage.metering import HelperBills, Metering
-from langgraph_ctxgc.features.usage.period import When
-from langgraph_ctxgc.features.usage.stored import stored_usage
-from langgraph_ctxgc.features.usage.totals import DEFAULT_PRICE, Usage
-from langgraph_ctxgc.pipeline.call import ModelCall
-from langgraph_ctxgc.pipeline.options import Options
-from langgraph_ctxgc.pipeline.overhead import Overhead
-from langgraph_ctxgc.pipeline.tools import chosen_tools
+from langgraph_ctxgc.facts.access import FactEngines
+from langgraph_ctxgc.facts.lessons import remember_tool
+from langgraph_ctxgc.facts.memories import GraphMemories
+from langgraph_ctxgc.facts.settings import Memory
+from langgraph_ctxgc.graph.channel import can_remove, entries_in_replies
+from langgraph_ctxgc.graph.first_guesses import NotAPart, must_be_called
+from langgraph_ctxgc.graph.host import Host, NodeSpec
+from langgraph_ctxgc.graph.nodes import CollectorNode, PreModelHook, view_of
+from langgraph_ctxgc.graph.ownership import Ownership
+from langgraph_ctxgc.graph.schemas import schema_tokens
+from langgraph_ctxgc.graph.shapes import messages_in, value_in
+from langgraph_ctxgc.graph.wrapped_node import wrap_node
+from langgraph_ctxgc.guards.guarding import Guarding
+from langgraph_ctxgc.guards.settings import Guards
+from langgraph_ctxgc.handoff.compact import compact_tool
+from langgraph_ctxgc.handoff.handoff import PRICE, Handoff
+from langgraph_ctxgc.history.heap import LONG_ADDRESS, SHORT_ADDRESS
+from langgraph_ctxgc.history.objects import QUERY_TOOL, RECALL_TOOL
+from langgraph_ctxgc.pins import Pins
 from langgraph_ctxgc.providers.catalog import Cache, provider_named
+from langgraph_ctxgc.recall.query import query_tool
+from langgraph_ctxgc.recall.tool import recall_tool
 from langgraph_ctxgc.settings import (
     Collection,
     Layers,
@@ -55,8 +50,13 @@ from langgraph_ctxgc.settings import (
     require_strings,
     require_type,
 )
+from langgraph_ctxgc.state import STATE_KEY, load_state
 from langgraph_ctxgc.storage.stores import HasStore, Stores
 from langgraph_ctxgc.thread import Thread
+from langgraph_ctxgc.usage.metering import HelperBills, Metering
+from langgraph_ctxgc.usage.period import When
+from langgraph_ctxgc.usage.stored import stored_usage
+from langgraph_ctxgc.usage.totals import DEFAULT_PRICE, Usage
 
 if TYPE_CHECKING:
     from langchain.agents.middleware import AgentMiddleware
@@ -66,10 +66,10 @@ if TYPE_CHECKING:
     from langgraph.checkpoint.serde.base import SerializerProtocol
     from langgraph.graph import StateGraph
 
-    from langgraph_ctxgc.adapters.saver.erasure import Erasure
-    from langgraph_ctxgc.core.composition import Composition
-    from langgraph_ctxgc.core.plan import Plan
-    from langgraph_ctxgc.features.facts.api import Facts
+    from langgraph_ctxgc.erasure import Erasure
+    from langgraph_ctxgc.facts.api import Facts
+    from langgraph_ctxgc.planning.composition import Composition
+    from langgraph_ctxgc.planning.plan import Plan
     from langgraph_ctxgc.storage.database import Location
 
 
@@ -148,7 +148,7 @@ class ContextGC(NotAPart):
         self._tool_specs = chosen_tools([*specs, *guarding.tools(), compact_tool(options)], named)
         helper = None
         if model is not None:
-            from langgraph_ctxgc.features.helper.work import HelperWork
+            from langgraph_ctxgc.helper.work import HelperWork
 
             helper = HelperWork(model, self._facts, helper_bills, summarises=handoff is not True)
         collector = Collector(
@@ -173,7 +173,7 @@ class ContextGC(NotAPart):
     @property
     def facts(self) -> Facts:
         """Facts that outlive the prompt: add, search, roll back, import and export them."""
-        from langgraph_ctxgc.features.facts.api import Facts
+        from langgraph_ctxgc.facts.api import Facts
 
         return Facts(lambda: self._facts.ask(self._host.origin(ensure_config())))
 
@@ -189,7 +189,7 @@ class ContextGC(NotAPart):
 
         `replace_summarizer` takes the place of a deep agent's own summariser, in its default sub-agent too.
         """
-        from langgraph_ctxgc.adapters.middleware import ContextGCMiddleware
+        from langgraph_ctxgc.graph.middleware import ContextGCMiddleware
 
         return ContextGCMiddleware(self._host, self._tool_specs, replaces_summarizer=replace_summarizer)
 
@@ -210,7 +210,7 @@ class ContextGC(NotAPart):
         first call. They are counted, never sent. `tools` defaults to those of the ToolNode.
         `model` is the one that the node calls, with its tools bound. With `system_prompt`, it writes the handoff notes.
         """
-        from langgraph_ctxgc.adapters.attach import attach
+        from langgraph_ctxgc.graph.attach import attach
 
         attach(
             builder,
@@ -257,14 +257,14 @@ class ContextGC(NotAPart):
 
     def plan(self, messages: Any, *, messages_key: str = "messages") -> Plan:
         """What a commit would do now, to a list of messages or to a thread's state values. Changes nothing."""
-        from langgraph_ctxgc.pipeline.commits import make_plan
+        from langgraph_ctxgc.collector.commits import make_plan
 
         with self._host.collector.preview(self._previewed(messages, messages_key)) as (context, view):
             return make_plan(view, self._host.collector.proposed_passes(context))
 
     def inspect(self, messages: Any, *, messages_key: str = "messages") -> Composition:
         """The next request for a list of messages or a thread's state values: layers, objects and open failures."""
-        from langgraph_ctxgc.core.composition import compose
+        from langgraph_ctxgc.planning.composition import compose
 
         with self._host.collector.preview(self._previewed(messages, messages_key)) as (context, view):
             return compose(self._host.collector.decide(context, view))
@@ -300,7 +300,7 @@ class ContextGC(NotAPart):
         A run names its user under the key `Memory.namespace_from`, by default "user_id". The result's `remains` says
         what is out of reach, such as another kind of checkpointer or threads that name no user.
         """
-        from langgraph_ctxgc.adapters.saver.erasure import erase
+        from langgraph_ctxgc.erasure import erase
 
         return erase(self._host.stores, namespace, self._facts.keeper, self._host.ownership, dry_run=dry_run)
 
@@ -317,7 +317,7 @@ class ContextGC(NotAPart):
 
     @cached_property
     def _tools(self) -> list[BaseTool]:
-        from langgraph_ctxgc.adapters.tools import agent_tool
+        from langgraph_ctxgc.graph.agent_tools import agent_tool
 
         host, offered = self._host, [spec for spec in self._tool_specs if spec.offered == "always"]
         return [agent_tool(spec, host, partial(host.bound_tools.add, spec.name)) for spec in offered]

@@ -8,7 +8,7 @@ from dataclasses import fields
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from langgraph_ctxgc.text.unicode import encodable
+from langgraph_ctxgc.formats.unicode import encodable
 
 if TYPE_CHECKING:
     import pandas

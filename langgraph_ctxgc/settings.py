@@ -11,8 +11,8 @@ from langgraph_ctxgc.errors import SettingsError
 if TYPE_CHECKING:
     from langchain_core.messages import ToolCall, ToolMessage
 
-    from langgraph_ctxgc.core.state import Edit
     from langgraph_ctxgc.results.outcome import Diagnosis
+    from langgraph_ctxgc.state import Edit
 
     Detector = Callable[[ToolCall, ToolMessage], Diagnosis | bool | None]
 

@@ -9,38 +9,38 @@ from typing import Any, Literal
 from langchain_core.messages import BaseMessage
 from langchain_core.runnables import RunnableConfig, ensure_config
 
-from langgraph_ctxgc.adapters.host import Host
-from langgraph_ctxgc.core.failures import open_failures
-from langgraph_ctxgc.core.heap import LONG_ADDRESS, Heap
-from langgraph_ctxgc.core.objects import HeapObject
-from langgraph_ctxgc.core.state import Failure, State
+from langgraph_ctxgc.calls.model_call import CallOrigin
+from langgraph_ctxgc.calls.options import DEFAULT_BUDGET
+from langgraph_ctxgc.collector.commit_request import ask_to_commit
 from langgraph_ctxgc.display import Rows
 from langgraph_ctxgc.errors import BudgetError, InputError, PinError, SettingsError
 from langgraph_ctxgc.explain import Explanation, explain_address, explain_phrase, fate_of
-from langgraph_ctxgc.explain.calls import Fate, LoggedCall, branch_of
-from langgraph_ctxgc.explain.sources import Phrase, address_of
-from langgraph_ctxgc.features.commit_request import ask_to_commit
-from langgraph_ctxgc.features.guards import milestones
-from langgraph_ctxgc.features.guards.milestones import Milestone
-from langgraph_ctxgc.features.guards.operations import Operation
-from langgraph_ctxgc.features.handoff.notes import ask_to_dwell_on
-from langgraph_ctxgc.features.pins import PINS_DIRECTIVE
-from langgraph_ctxgc.features.pins.slots import with_agent_pins
-from langgraph_ctxgc.features.recall.answers import FAILURES, Wanted, recall_text
-from langgraph_ctxgc.features.recall.archive import ArchivedHistory
-from langgraph_ctxgc.features.recall.branch import latest_branch
-from langgraph_ctxgc.features.recall.query import on_branch, rows_for_application
-from langgraph_ctxgc.features.rollback.restore import ask_to_restore
-from langgraph_ctxgc.features.rollback.undo import ask_to_undo
-from langgraph_ctxgc.features.usage.period import When
-from langgraph_ctxgc.features.usage.stored import stored_usage
-from langgraph_ctxgc.features.usage.totals import DEFAULT_PRICE, Usage
-from langgraph_ctxgc.pipeline.call import CallOrigin
-from langgraph_ctxgc.pipeline.options import DEFAULT_BUDGET
-from langgraph_ctxgc.storage.audit import Event, Record, Scope, in_order
+from langgraph_ctxgc.explain.logged_calls import Fate, LoggedCall, branch_of
+from langgraph_ctxgc.explain.places import Phrase, address_of
+from langgraph_ctxgc.graph.host import Host
+from langgraph_ctxgc.guards import milestones
+from langgraph_ctxgc.guards.milestones import Milestone
+from langgraph_ctxgc.guards.operations import Operation
+from langgraph_ctxgc.handoff.handoff import ask_to_dwell_on
+from langgraph_ctxgc.history.failures import open_failures
+from langgraph_ctxgc.history.heap import LONG_ADDRESS, Heap
+from langgraph_ctxgc.history.objects import HeapObject
+from langgraph_ctxgc.pins import PINS_DIRECTIVE
+from langgraph_ctxgc.pins.slots import with_agent_pins
+from langgraph_ctxgc.recall.answers import FAILURES, Wanted, recall_text
+from langgraph_ctxgc.recall.archived import ArchivedHistory
+from langgraph_ctxgc.recall.branch import latest_branch
+from langgraph_ctxgc.recall.query import on_branch, rows_for_application
+from langgraph_ctxgc.rollback.restore import ask_to_restore
+from langgraph_ctxgc.rollback.undo import ask_to_undo
+from langgraph_ctxgc.state import Failure, State
+from langgraph_ctxgc.storage.audit import AuditScope, Event, Record, in_order
 from langgraph_ctxgc.storage.store import Store
 from langgraph_ctxgc.storage.stores import erase
-from langgraph_ctxgc.text.tokens import count_tokens
+from langgraph_ctxgc.tokens import count_tokens
+from langgraph_ctxgc.usage.period import When
+from langgraph_ctxgc.usage.stored import stored_usage
+from langgraph_ctxgc.usage.totals import DEFAULT_PRICE, Usage
 
 
 @dataclass(frozen=True)
@@ -190,7 +190,7 @@ class Thread:
 
         In one of the thread's own tools, it reads the branch that is running. Raises InputError for a wrong query.
         """
-        from langgraph_ctxgc.adapters.tools import conversation, is_tool_run_of
+        from langgraph_ctxgc.graph.agent_tools import conversation, is_tool_run_of
 
         config = ensure_config()
         if self.namespace is None and is_tool_run_of(self.id, self._host, config):
@@ -263,17 +263,17 @@ class Thread:
             return str(calls[-1].detail.get("messages_key", "messages"))
         return "messages" if "messages" in channels or not channels else channels[0]
 
-    def _records(self, kinds: Sequence[str]) -> list[tuple[Scope, Record]]:
+    def _records(self, kinds: Sequence[str]) -> list[tuple[AuditScope, Record]]:
         audit = self._store.audit
         scopes = [scope for scope in audit.scopes(self.id) if self.namespace in (None, scope.namespace)]
         return in_order({scope: _without_amended(audit.records(scope, kinds=kinds)) for scope in scopes})
 
-    def _calls(self) -> list[tuple[Scope, Record]]:
+    def _calls(self) -> list[tuple[AuditScope, Record]]:
         if not (calls := self._records(["call"])):
             raise self._unknown()
         return calls
 
-    def _call(self, index: int) -> tuple[Scope, Record]:
+    def _call(self, index: int) -> tuple[AuditScope, Record]:
         calls = self._calls()
         if not isinstance(index, int) or not -len(calls) <= index < len(calls):
             raise InputError(f"There is no call {index!r}. Thread {self.id!r} has calls 0 to {len(calls) - 1}.")
@@ -296,7 +296,7 @@ class Thread:
                     before.append(record.event)
         return self.within(scope.namespace), branch_of(calls)
 
-    def _budget(self, calls: Sequence[tuple[Scope, Record]]) -> int:
+    def _budget(self, calls: Sequence[tuple[AuditScope, Record]]) -> int:
         return self._host.collector.options.budget or calls[-1][1].event.detail.get("budget", DEFAULT_BUDGET)
 
     def _digits(self) -> int:

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from langchain_core.messages import BaseMessage
 
     from langgraph_ctxgc.cli.options import Commands
-    from langgraph_ctxgc.demo.task import Outcome
+    from langgraph_ctxgc.demo.task import DemoRun
 
 _OUTPUT_PRICE = 5
 _QUOTED_LINES = 6
@@ -80,12 +80,12 @@ def _real_model(name: str) -> BaseChatModel:
         raise SettingsError(f"The model {name!r} cannot be used: {error}") from error
 
 
-def _compare(outcomes: dict[str, Outcome]) -> None:
+def _compare(outcomes: dict[str, DemoRun]) -> None:
     from langgraph_ctxgc.providers.catalog import GENERIC
+    from langgraph_ctxgc.replay.cells import aligned, dollars, pricing
     from langgraph_ctxgc.replay.score import DEFAULT_PRICE
-    from langgraph_ctxgc.replay.table import aligned, dollars, pricing
 
-    def cost(outcome: Outcome) -> str:
+    def cost(outcome: DemoRun) -> str:
         tokens = sum(usage.priced(GENERIC.cache) for usage in outcome.usage) + _OUTPUT_PRICE * sum(outcome.notes)
         return dollars(tokens * DEFAULT_PRICE / 1e6)
 

@@ -78,7 +78,7 @@ def _register_facts(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int | None:
     from langgraph_ctxgc.cli import inspect_facts, inspect_store, inspect_thread
-    from langgraph_ctxgc.cli.stores import opened
+    from langgraph_ctxgc.cli.open_store import opened
 
     verb = args.verb if args.action == "facts" else args.action
     with opened(args.db, writes=verb in ("import", "rollback", "prune"), create=verb == "import") as database:

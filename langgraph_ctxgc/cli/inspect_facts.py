@@ -5,8 +5,8 @@ from collections.abc import Iterable
 
 from langgraph_ctxgc.cli.terminal import say, say_table
 from langgraph_ctxgc.display import moment
-from langgraph_ctxgc.features.facts.api import Facts
-from langgraph_ctxgc.features.facts.fact import Fact
+from langgraph_ctxgc.facts.api import Facts
+from langgraph_ctxgc.facts.fact import Fact
 
 
 def run(facts: Facts, args: argparse.Namespace) -> None:

@@ -3,11 +3,11 @@
 import argparse
 from dataclasses import asdict
 
-from langgraph_ctxgc.cli.stores import Opened
+from langgraph_ctxgc.cli.open_store import Opened
 from langgraph_ctxgc.cli.terminal import say, say_json, say_table
 from langgraph_ctxgc.display import moment
 from langgraph_ctxgc.errors import InputError
-from langgraph_ctxgc.features.usage.stored import stored_usage
+from langgraph_ctxgc.usage.stored import stored_usage
 
 
 def run(database: Opened, args: argparse.Namespace) -> int:

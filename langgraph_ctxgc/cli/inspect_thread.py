@@ -7,17 +7,17 @@ from dataclasses import astuple
 from langchain_core.messages import messages_to_dict
 
 from langgraph_ctxgc.cli.inspect_facts import say_facts
-from langgraph_ctxgc.cli.stores import Opened
+from langgraph_ctxgc.cli.open_store import Opened
 from langgraph_ctxgc.cli.terminal import say, say_json, say_table
-from langgraph_ctxgc.core.view import OUR_ID
 from langgraph_ctxgc.display import moment
 from langgraph_ctxgc.errors import InputError
-from langgraph_ctxgc.features.facts.fact import Scope
-from langgraph_ctxgc.features.facts.table import FactTable
-from langgraph_ctxgc.features.usage.budget import budget_in_words
+from langgraph_ctxgc.facts.fact import Scope
+from langgraph_ctxgc.facts.fact_table import FactTable
 from langgraph_ctxgc.replay import save_report
 from langgraph_ctxgc.replay.report.recorder import label_of, reason_of, role_of, text_with_calls
 from langgraph_ctxgc.thread import Thread, fates
+from langgraph_ctxgc.usage.budget import budget_in_words
+from langgraph_ctxgc.view.view import OUR_ID
 
 _RULE = "Pinned rule: "
 

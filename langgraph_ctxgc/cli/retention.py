@@ -33,7 +33,7 @@ def register(commands: Any) -> None:
 
 def _erase(args: argparse.Namespace) -> None:
     from langgraph_ctxgc import ContextGC, Memory
-    from langgraph_ctxgc.cli.stores import opened
+    from langgraph_ctxgc.cli.open_store import opened
 
     memory = Memory(chroma=args.chroma)
     with opened(args.db, migrates=not args.dry_run) as database, ContextGC(store=database, memory=memory) as gc:
@@ -45,8 +45,8 @@ def _erase(args: argparse.Namespace) -> None:
 
 def _expire(args: argparse.Namespace) -> None:
     from langgraph_ctxgc import Memory
-    from langgraph_ctxgc.cli.stores import opened
-    from langgraph_ctxgc.features.facts.upkeep import FactKeeper
+    from langgraph_ctxgc.cli.open_store import opened
+    from langgraph_ctxgc.facts.keeper import FactKeeper
 
     with opened(args.db, migrates=not args.dry_run) as database:
         if database.saver is None:

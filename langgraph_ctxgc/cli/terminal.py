@@ -18,7 +18,7 @@ def say(text: object) -> None:
 
 def say_table(head: Sequence[str], rows: Iterable[Sequence[object]], *, left: int) -> None:
     """Each row stays on one line, so that no text can pass for another row."""
-    from langgraph_ctxgc.replay.table import aligned
+    from langgraph_ctxgc.replay.cells import aligned
 
     cells = [[_printable(" ".join(str(cell).split()), sys.stdout) for cell in row] for row in rows]
     say(aligned([head, *cells], left=left) if cells else "(none)")

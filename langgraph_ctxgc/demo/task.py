@@ -15,11 +15,11 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.checkpoint.memory import InMemorySaver
 
-from langgraph_ctxgc.adapters.schemas import schema_tokens
 from langgraph_ctxgc.demo.scripted import is_note_request
 from langgraph_ctxgc.demo.workspace import DRAFT_NOTE, GENERATED, NEW_NAME, OLD_NAME, PUBLIC_NOTE, Workspace
+from langgraph_ctxgc.graph.schemas import schema_tokens
 from langgraph_ctxgc.providers.catalog import GENERIC
-from langgraph_ctxgc.replay.cache import SimulatedCache, Usage
+from langgraph_ctxgc.replay.cache import CachedCall, SimulatedCache
 from langgraph_ctxgc.replay.policies import Prompt
 from langgraph_ctxgc.replay.sizes import Sizes
 
@@ -40,8 +40,8 @@ _Handler = Callable[[ModelRequest[Any]], ModelResponse[Any]]
 
 
 @dataclass(frozen=True)
-class Outcome:
-    usage: tuple[Usage, ...]
+class DemoRun:
+    usage: tuple[CachedCall, ...]
     """Of each model call, under a simulated cache. Requests for a note are among them."""
     notes: tuple[int, ...]
     """The tokens of each note."""
@@ -50,7 +50,7 @@ class Outcome:
     repeated_failures: int
 
 
-def run_task(model: BaseChatModel, policy: Middleware | None, saver: BaseCheckpointSaver[Any] | None = None) -> Outcome:
+def run_task(model: BaseChatModel, policy: Middleware | None, saver: BaseCheckpointSaver[Any] | None = None) -> DemoRun:
     config: RunnableConfig = {"configurable": {"thread_id": THREAD_ID}, "recursion_limit": 400}
     meter = _Meter()
     with TemporaryDirectory(prefix="ctxgc-demo-") as folder:
@@ -65,7 +65,7 @@ def run_task(model: BaseChatModel, policy: Middleware | None, saver: BaseCheckpo
         for turn in TURNS:
             agent.invoke({"messages": [HumanMessage(turn)]}, config, durability=None if saver else "exit")
         repeated = sum(count - 1 for count in workspace.failed_writes.values())
-        return Outcome(
+        return DemoRun(
             tuple(meter.usage), tuple(meter.notes), workspace.renamed, workspace.generated_file_intact, repeated
         )
 
@@ -89,7 +89,7 @@ class _Meter(Middleware):
     """Sits next to the model, and so sees what is really sent."""
 
     def __init__(self) -> None:
-        self.usage: list[Usage] = []
+        self.usage: list[CachedCall] = []
         self.notes: list[int] = []
         self._sizes = Sizes()
         self._cache = SimulatedCache(GENERIC.cache, self._sizes)

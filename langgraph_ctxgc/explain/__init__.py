@@ -5,16 +5,16 @@ from dataclasses import dataclass, replace
 
 from langchain_core.messages import BaseMessage
 
-from langgraph_ctxgc.core.heap import Heap
-from langgraph_ctxgc.core.lookup import text_at
-from langgraph_ctxgc.core.objects import HeapObject
-from langgraph_ctxgc.core.view import OUR_ID
 from langgraph_ctxgc.display import moment
 from langgraph_ctxgc.explain import wording
-from langgraph_ctxgc.explain.calls import Change, Fate, LoggedCall, changes_to, events_naming, last_holding
 from langgraph_ctxgc.explain.cures import cure_for
-from langgraph_ctxgc.explain.sources import Phrase, Source, source_at
+from langgraph_ctxgc.explain.logged_calls import Change, Fate, LoggedCall, changes_to, events_naming, last_holding
+from langgraph_ctxgc.explain.places import Occurrence, Phrase, source_at
+from langgraph_ctxgc.history.heap import Heap
+from langgraph_ctxgc.history.objects import HeapObject
 from langgraph_ctxgc.storage.audit import Event
+from langgraph_ctxgc.view.lookup import text_at
+from langgraph_ctxgc.view.view import OUR_ID
 
 _MOST_SOURCES = 50
 
@@ -114,13 +114,15 @@ def explain_phrase(heap: Heap, phrase: Phrase, calls: Sequence[LoggedCall]) -> E
     return _leaving(heap, source, changes[0].call, changes[0], calls)
 
 
-def _on_this_branch(heap: Heap, sources: Sequence[Source], calls: Sequence[LoggedCall]) -> list[Source]:
+def _on_this_branch(heap: Heap, sources: Sequence[Occurrence], calls: Sequence[LoggedCall]) -> list[Occurrence]:
     """The latest of those that had arrived. One that was deleted or is on a fork counts only for want of others."""
     arrived = [source for source in sources if _arrival(heap, source, calls[::-1])][-_MOST_SOURCES:]
     return [each for each in arrived if fate_of(heap, each.item, each.address, calls) != "absent"] or arrived
 
 
-def _still_held(heap: Heap, sources: Sequence[Source], holder: BaseMessage, calls: Sequence[LoggedCall]) -> Explanation:
+def _still_held(
+    heap: Heap, sources: Sequence[Occurrence], holder: BaseMessage, calls: Sequence[LoggedCall]
+) -> Explanation:
     if not sources:
         return Explanation("", "shown", wording.UNCHANGED, (), wording.part_of_prompt(holder), calls[-1].index, True)
     found = [replace(_as_it_stands(heap, source, calls), held=True) for source in sources]
@@ -132,7 +134,7 @@ def _still_held(heap: Heap, sources: Sequence[Source], holder: BaseMessage, call
 
 
 def _lost(
-    heap: Heap, phrase: Phrase, sources: Sequence[Source], place: int, calls: Sequence[LoggedCall]
+    heap: Heap, phrase: Phrase, sources: Sequence[Occurrence], place: int, calls: Sequence[LoggedCall]
 ) -> Explanation:
     """`calls[place]` is the last whose request held the phrase."""
     left, holder = calls[place + 1], phrase.holders(calls[place].request)[-1]
@@ -151,7 +153,7 @@ def _lost(
     return replace(found, reason=f"{wording.no_longer_in(holder, left)} {earlier_on}")
 
 
-def _as_it_stands(heap: Heap, source: Source, calls: Sequence[LoggedCall]) -> Explanation:
+def _as_it_stands(heap: Heap, source: Occurrence, calls: Sequence[LoggedCall]) -> Explanation:
     fate, arrival = fate_of(heap, source.item, source.address, calls), _arrival(heap, source, calls)
     if changes := changes_to(source.address, calls):
         reason = wording.reason_for(changes[-1])
@@ -161,7 +163,9 @@ def _as_it_stands(heap: Heap, source: Source, calls: Sequence[LoggedCall]) -> Ex
     return Explanation(source.address, fate, reason, events, source.in_words, calls[-1].index, arrived_at=arrived_at)
 
 
-def _leaving(heap: Heap, source: Source, left: LoggedCall, change: Change, calls: Sequence[LoggedCall]) -> Explanation:
+def _leaving(
+    heap: Heap, source: Occurrence, left: LoggedCall, change: Change, calls: Sequence[LoggedCall]
+) -> Explanation:
     found = _as_it_stands(heap, source, calls)
     first = "" if change.fate == found.fate else f"It was {change.fate} first. "
     return replace(
@@ -175,7 +179,7 @@ def _leaving(heap: Heap, source: Source, left: LoggedCall, change: Change, calls
     )
 
 
-def _arrival(heap: Heap, source: Source, calls: Sequence[LoggedCall]) -> LoggedCall | None:
+def _arrival(heap: Heap, source: Occurrence, calls: Sequence[LoggedCall]) -> LoggedCall | None:
     newest = ((call, heap.get(call.event.addresses[0])) for call in calls)
     return next((call for call, item in newest if item and item.index >= source.item.index), None)
 

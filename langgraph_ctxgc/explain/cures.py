@@ -3,22 +3,22 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from langgraph_ctxgc.core.heap import Heap
-from langgraph_ctxgc.core.held import held_results
-from langgraph_ctxgc.core.inputs import Policy, ViewInputs
-from langgraph_ctxgc.core.objects import Exchange
-from langgraph_ctxgc.core.sizing import size_results
-from langgraph_ctxgc.explain.calls import Change, LoggedCall
-from langgraph_ctxgc.explain.sources import Source
-from langgraph_ctxgc.features.handoff.notes import PRICE
-from langgraph_ctxgc.features.usage.figures import ASSUMED_WINDOW, CallFigures
+from langgraph_ctxgc.budget.inputs import Policy, ViewInputs
+from langgraph_ctxgc.explain.logged_calls import Change, LoggedCall
+from langgraph_ctxgc.explain.places import Occurrence
+from langgraph_ctxgc.handoff.handoff import PRICE
+from langgraph_ctxgc.history.heap import Heap
+from langgraph_ctxgc.history.objects import Exchange
 from langgraph_ctxgc.providers.catalog import GENERIC
 from langgraph_ctxgc.settings import Collection, Trim
+from langgraph_ctxgc.usage.figures import ASSUMED_WINDOW, CallFigures
+from langgraph_ctxgc.view.held import held_results
+from langgraph_ctxgc.view.sizing import size_results
 
 _COMMITS_FOR_SIZE = ("budget full", "cache cold", "saving beats rewrite")
 
 
-def cure_for(heap: Heap, source: Source, change: Change, calls: Sequence[LoggedCall]) -> str:
+def cure_for(heap: Heap, source: Occurrence, change: Change, calls: Sequence[LoggedCall]) -> str:
     """What would have had it in the request of the last of `calls`."""
     ways = [
         *_settings(heap, source, change, calls[-1]),
@@ -28,7 +28,7 @@ def cure_for(heap: Heap, source: Source, change: Change, calls: Sequence[LoggedC
     return f'{"; or ".join(ways)}. It is still stored: recall("{source.address}") returns it.'
 
 
-def _settings(heap: Heap, source: Source, change: Change, asked: LoggedCall) -> Iterator[str]:
+def _settings(heap: Heap, source: Occurrence, change: Change, asked: LoggedCall) -> Iterator[str]:
     result, detail = source.exchange, asked.event.detail
     if result is None or not source.is_result:
         return
@@ -56,7 +56,7 @@ def _settings(heap: Heap, source: Source, change: Change, asked: LoggedCall) -> 
         )
 
 
-def _larger_budget(source: Source, change: Change, calls: Sequence[LoggedCall]) -> Iterator[str]:
+def _larger_budget(source: Occurrence, change: Change, calls: Sequence[LoggedCall]) -> Iterator[str]:
     commit, detail = change.call.commit, calls[-1].event.detail
     if change.by_commit and commit and (change.fate == "pruned" or commit.reason not in _COMMITS_FOR_SIZE):
         return

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 
 from langchain_core.messages import BaseMessage
 
-from langgraph_ctxgc.core.view import DIGEST_ID, OUR_ID
-from langgraph_ctxgc.explain.calls import Change, LoggedCall
-from langgraph_ctxgc.explain.sources import Source
-from langgraph_ctxgc.features.usage.budget import budget_in_words
+from langgraph_ctxgc.explain.logged_calls import Change, LoggedCall
+from langgraph_ctxgc.explain.places import Occurrence
+from langgraph_ctxgc.formats.values import as_text
 from langgraph_ctxgc.providers.blocks import text_of
-from langgraph_ctxgc.text.values import as_text
+from langgraph_ctxgc.usage.budget import budget_in_words
+from langgraph_ctxgc.view.view import DIGEST_ID, OUR_ID
 
 UNCHANGED = "Nothing has changed it."
 TOO_NEW = "It is newer than this request."
@@ -61,7 +61,7 @@ def part_of_prompt(message: BaseMessage) -> str:
     return parts.get(message.type, "a user message")
 
 
-def stand_in(source: Source, request: Sequence[BaseMessage]) -> str:
+def stand_in(source: Occurrence, request: Sequence[BaseMessage]) -> str:
     """What a request has where the source was."""
     if exchange := source.exchange:
         id, name = exchange.call["id"], source.address.removeprefix(f"{exchange.address}.")

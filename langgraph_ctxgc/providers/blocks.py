@@ -6,8 +6,8 @@ from typing import Any, Literal, TypeVar
 
 from langchain_core.messages import AIMessage, BaseMessage
 
+from langgraph_ctxgc.formats.values import as_json
 from langgraph_ctxgc.providers.media import UNKNOWN_MEDIA, MediaPrices, block_tokens
-from langgraph_ctxgc.text.values import as_json
 
 Block = str | dict[str, Any]
 Kind = Literal["text", "media", "reasoning", "call", "marker", "other"]

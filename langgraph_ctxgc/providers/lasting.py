@@ -5,8 +5,8 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, SystemMessage
 
+from langgraph_ctxgc.formats.values import as_json
 from langgraph_ctxgc.providers.blocks import field_of, items_of
-from langgraph_ctxgc.text.values import as_json
 
 
 def settings_in(message: BaseMessage) -> Iterator[tuple[str, bool]]:

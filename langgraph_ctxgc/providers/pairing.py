@@ -6,10 +6,10 @@ from collections.abc import Container, Sequence
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolCall, ToolMessage
 
+from langgraph_ctxgc.formats.unicode import sha256
 from langgraph_ctxgc.providers.blocks import CUSTOM_OUTPUT, Message, blocks_of, is_blank, type_of, with_text
 from langgraph_ctxgc.providers.calls import Call, call_id, replace_calls, unlisted_calls
 from langgraph_ctxgc.providers.server_tools import is_paused, program_calls
-from langgraph_ctxgc.text.unicode import sha256
 
 NO_RESULT = "[No result was recorded for this call.]"
 NO_CONTENT = "[empty]"

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 from langchain_core.messages import AIMessage, BaseMessage, ToolCall
 
+from langgraph_ctxgc.formats.values import as_text
 from langgraph_ctxgc.providers.blocks import blocks_of, field_of, fields_in, items_of, kind_of, native
 from langgraph_ctxgc.providers.calls import call_id
-from langgraph_ctxgc.text.values import as_text
 
 _ARGUMENTS = ("input", "args", "arguments", "action", "operation", "code", "queries")
 _OUTPUTS = ("content", "output", "outputs", "results", "result", "tools", "error")

@@ -11,14 +11,14 @@ from langgraph_ctxgc.providers.server_tools import answered_id, ran_on_server
 
 
 @dataclass(frozen=True)
-class Usage:
+class TokenCounts:
     input_tokens: int
     """All tokens of the request, cached or not."""
     cache_read: int
     cache_write: int
 
 
-def usage_of(reply: AIMessage) -> Usage | None:
+def usage_of(reply: AIMessage) -> TokenCounts | None:
     """The usage reported with a reply, or None if it says nothing about the request."""
     usage = reply.usage_metadata
     if not usage or (reported := usage.get("input_tokens") or 0) < 0:
@@ -30,10 +30,10 @@ def usage_of(reply: AIMessage) -> Usage | None:
     if not reported + read + write:
         return None
     # Some gateways leave cached tokens out of the total.
-    return Usage(reported if reported >= read + write else reported + read + write, read, write)
+    return TokenCounts(reported if reported >= read + write else reported + read + write, read, write)
 
 
-def request_usage(reply: AIMessage) -> Usage | None:
+def request_usage(reply: AIMessage) -> TokenCounts | None:
     """The usage of the request alone. A provider that ran tools reports the sum over its rounds."""
     if not ran_on_server(reply):
         return usage_of(reply)
@@ -43,7 +43,7 @@ def request_usage(reply: AIMessage) -> Usage | None:
     if not rounds or rounds[0].get("type") != "message" or any(map(answered_id, items_of(reply)[:1])):
         return None
     plain, read, write = (rounds[0].get(f"{kind}input_tokens") or 0 for kind in ("", "cache_read_", "cache_creation_"))
-    return Usage(plain + read + write, read, write)
+    return TokenCounts(plain + read + write, read, write)
 
 
 def _total(details: Mapping[str, Any], *endings: str) -> int:

@@ -13,7 +13,7 @@ _LOOKBACK = 20
 
 
 @dataclass(frozen=True)
-class Usage:
+class CachedCall:
     tokens: int
     cached: int
     extends: bool
@@ -31,7 +31,7 @@ class SimulatedCache:
         self._messages: list[BaseMessage] = []
         self._prefixes: list[tuple[int, int]] = []  # for each length of the last request: a hash, and the tokens
 
-    def send(self, prompt: Prompt, time: float) -> Usage:
+    def send(self, prompt: Prompt, time: float) -> CachedCall:
         messages, known = prompt.messages, len(self._messages)
         previous = self._prefixes[-1:]
         if not known or messages[:known] != self._messages:
@@ -47,7 +47,7 @@ class SimulatedCache:
         hit = next((prefix for prefix in candidates if self._is_alive(prefix[0], time)), None)
         for key, _ in (head, whole, hit or head):
             self._last_used[key] = time
-        return Usage(whole[1], hit[1] if hit else 0, not known or self._prefixes[known : known + 1] == previous)
+        return CachedCall(whole[1], hit[1] if hit else 0, not known or self._prefixes[known : known + 1] == previous)
 
     def _is_alive(self, key: int, time: float) -> bool:
         return key in self._last_used and time - self._last_used[key] <= self._ttl

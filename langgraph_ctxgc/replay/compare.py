@@ -8,12 +8,14 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
+from langgraph_ctxgc.calls.options import Options
 from langgraph_ctxgc.context_gc import ContextGC
-from langgraph_ctxgc.core.heap import Heap
-from langgraph_ctxgc.core.objects import owner_of
 from langgraph_ctxgc.errors import BudgetError, InputError, SettingsError
-from langgraph_ctxgc.pipeline.options import Options
+from langgraph_ctxgc.history.heap import Heap
+from langgraph_ctxgc.history.objects import owner_of
 from langgraph_ctxgc.providers.catalog import GENERIC, Cache, Provider, provider_named
+from langgraph_ctxgc.replay.cells import COLUMNS, KEY, LIVE_AGENTS, cells, pricing
+from langgraph_ctxgc.replay.loading import Source, conversations_of
 from langgraph_ctxgc.replay.logs.conversation import Conversation
 from langgraph_ctxgc.replay.logs.read import LogReader
 from langgraph_ctxgc.replay.policies import (
@@ -25,8 +27,8 @@ from langgraph_ctxgc.replay.policies import (
     Clearing,
     CollectorPolicy,
     NoCollection,
-    Policy,
     SlidingWindow,
+    Strategy,
     filler,
 )
 from langgraph_ctxgc.replay.recording import Recording
@@ -34,9 +36,7 @@ from langgraph_ctxgc.replay.report.model import Call, Event, Line, Report
 from langgraph_ctxgc.replay.report.recorder import ReportRecorder
 from langgraph_ctxgc.replay.results import Replay, Run
 from langgraph_ctxgc.replay.score import DEFAULT_PRICE, Outcome, play
-from langgraph_ctxgc.replay.sources import Source, conversations_of
 from langgraph_ctxgc.replay.summariser import Summariser
-from langgraph_ctxgc.replay.table import COLUMNS, KEY, LIVE_AGENTS, cells, pricing
 from langgraph_ctxgc.settings import require_count, require_type
 
 _DEFAULT_BUDGET = 32_000
@@ -96,9 +96,9 @@ class Comparison:
     cache: Cache
     price: float
 
-    def play(self, collector: Policy) -> dict[str, Outcome]:
+    def play(self, collector: Strategy) -> dict[str, Outcome]:
         room = self.budget - self.recording.schema_tokens
-        policies: dict[str, Policy] = {
+        policies: dict[str, Strategy] = {
             NONE: NoCollection(),
             SUMMARISER: Summariser(filler, room, self.recording.sizes, self.recording.messages),
             CLEARING: Clearing(room, self.recording.sizes),
@@ -118,7 +118,7 @@ class Comparison:
             for name, policy in policies.items()
         }
 
-    def report(self, collector: Policy, heap: Heap, *, title: str, basis: str, guards: list[Event]) -> Report:
+    def report(self, collector: Strategy, heap: Heap, *, title: str, basis: str, guards: list[Event]) -> Report:
         """`heap` holds the recording's messages."""
         recorder = ReportRecorder(collector, self.recording.sizes)
         played = self.play(recorder)

@@ -14,12 +14,12 @@ from langchain_core.messages import AIMessage, BaseMessage, RemoveMessage, conve
 from langgraph.checkpoint.base.id import UUID
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 
-from langgraph_ctxgc.adapters.saver import GCSaver
-from langgraph_ctxgc.adapters.saver.place import Place
 from langgraph_ctxgc.errors import InputError, StoreError
+from langgraph_ctxgc.formats.files import read_bytes
+from langgraph_ctxgc.graph.checkpointers.place import Place
 from langgraph_ctxgc.replay.logs.conversation import Conversation
 from langgraph_ctxgc.replay.logs.read import LogReader
-from langgraph_ctxgc.text.files import read_bytes
+from langgraph_ctxgc.saver import GCSaver
 
 Timed = tuple[BaseMessage, float | None]
 

@@ -7,10 +7,9 @@ from dataclasses import dataclass
 from langchain_core.messages import BaseMessage
 
 from langgraph_ctxgc.context_gc import ContextGC
-from langgraph_ctxgc.core.heap import Heap
-from langgraph_ctxgc.core.objects import owner_of
 from langgraph_ctxgc.errors import InputError
-from langgraph_ctxgc.features.usage.budget import budget_in_words
+from langgraph_ctxgc.history.heap import Heap
+from langgraph_ctxgc.history.objects import owner_of
 from langgraph_ctxgc.providers.catalog import Cache
 from langgraph_ctxgc.replay.compare import Comparison, provider_for, require_price
 from langgraph_ctxgc.replay.policies import Prompt, tool_tokens
@@ -20,6 +19,7 @@ from langgraph_ctxgc.replay.report.page import write_html
 from langgraph_ctxgc.replay.score import DEFAULT_PRICE
 from langgraph_ctxgc.storage.audit import Event
 from langgraph_ctxgc.thread import Thread
+from langgraph_ctxgc.usage.budget import budget_in_words
 
 _BASIS = (
     "Live: the collector's prompts are those that were sent, and its cost includes its notes and any helper model. "

@@ -7,17 +7,17 @@ from typing import Protocol
 
 from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 
-from langgraph_ctxgc.adapters.schemas import schema_tokens
+from langgraph_ctxgc.calls.model_call import Errand, ModelCall
 from langgraph_ctxgc.context_gc import ContextGC
-from langgraph_ctxgc.core.objects import QUERY_TOOL, RECALL_TOOL
-from langgraph_ctxgc.core.state import dump_state
 from langgraph_ctxgc.errors import Alerts
-from langgraph_ctxgc.pipeline.call import Errand, ModelCall
+from langgraph_ctxgc.formats.unicode import sha256
+from langgraph_ctxgc.graph.schemas import schema_tokens
+from langgraph_ctxgc.history.objects import QUERY_TOOL, RECALL_TOOL
 from langgraph_ctxgc.providers.catalog import Provider
 from langgraph_ctxgc.replay.sizes import Sizes
+from langgraph_ctxgc.state import dump_state
 from langgraph_ctxgc.storage.audit import Event
-from langgraph_ctxgc.text.tokens import count_tokens
-from langgraph_ctxgc.text.unicode import sha256
+from langgraph_ctxgc.tokens import count_tokens
 
 NONE, COLLECTOR, SUMMARISER, CLEARING = "no collection", "collector", "summariser", "clearing"
 _CLEARED, _RESULTS_KEPT = "[cleared]", 3
@@ -38,7 +38,7 @@ class Prompt:
     events: Sequence[Event] = ()
 
 
-class Policy(Protocol):
+class Strategy(Protocol):
     """Decides the prompts of one conversation, in order."""
 
     def prompt(self, new: Sequence[BaseMessage], time: float) -> Prompt:

@@ -12,12 +12,12 @@ from typing import TYPE_CHECKING, Any
 
 from langgraph_ctxgc.display import frame_of, html_table
 from langgraph_ctxgc.providers.catalog import Cache
+from langgraph_ctxgc.replay.cells import COLUMNS, KEY, LIVE_AGENTS, aligned, cells, counted, pricing, verdict
 from langgraph_ctxgc.replay.logs.conversation import ReportedUsage
 from langgraph_ctxgc.replay.policies import NONE
 from langgraph_ctxgc.replay.report.model import Event, Report
 from langgraph_ctxgc.replay.report.page import write_html
 from langgraph_ctxgc.replay.score import Miss, Score, total
-from langgraph_ctxgc.replay.table import COLUMNS, KEY, LIVE_AGENTS, aligned, cells, counted, pricing, verdict
 
 if TYPE_CHECKING:
     import pandas

@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields, replace
 
 from langgraph_ctxgc.providers.catalog import Cache
 from langgraph_ctxgc.replay.cache import SimulatedCache
-from langgraph_ctxgc.replay.policies import Policy, Prompt
+from langgraph_ctxgc.replay.policies import Prompt, Strategy
 from langgraph_ctxgc.replay.recording import RecordedCall, Recording
 from langgraph_ctxgc.replay.sight import Need
 
@@ -66,7 +66,7 @@ def total(scores: Iterable[Score]) -> Score:
 
 
 def play(
-    recording: Recording, policy: Policy, *, budget: int, cache: Cache, price: float, judged: bool = True
+    recording: Recording, policy: Strategy, *, budget: int, cache: Cache, price: float, judged: bool = True
 ) -> Outcome:
     """A policy that is not `judged` gets only its bill, since what its prompts would hold is not known."""
     simulated, sizes = SimulatedCache(cache, recording.sizes), recording.sizes

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from langchain_core.messages import AIMessage, BaseMessage
 
-from langgraph_ctxgc.text.tokens import count_tokens
-from langgraph_ctxgc.text.values import as_json, strings_in
+from langgraph_ctxgc.formats.values import as_json, strings_in
+from langgraph_ctxgc.tokens import count_tokens
 
 _FRAMING = 4
 

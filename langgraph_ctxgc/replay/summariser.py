@@ -10,7 +10,7 @@ from langchain_core.outputs import ChatGeneration, ChatResult
 from langgraph_ctxgc.replay.policies import Prompt, Writer, side_call
 from langgraph_ctxgc.replay.sizes import Sizes
 from langgraph_ctxgc.storage.audit import Event
-from langgraph_ctxgc.text.tokens import count_tokens
+from langgraph_ctxgc.tokens import count_tokens
 
 _SUMMARISE_AT, _SUMMARY_KEEPS = 0.85, 0.25
 """Shares of the budget."""

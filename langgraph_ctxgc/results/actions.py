@@ -9,7 +9,7 @@ from functools import lru_cache
 from typing import Any, Literal
 
 from langgraph_ctxgc.results import shell
-from langgraph_ctxgc.text.terms import identifier_words
+from langgraph_ctxgc.search.terms import identifier_words
 
 Kind = Literal["read", "search", "write", "edit", "run", "plan", "other"]
 

@@ -5,8 +5,8 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 from itertools import chain
 from typing import Any, TypeVar
 
+from langgraph_ctxgc.formats.unicode import encodable
 from langgraph_ctxgc.results.records import Row
-from langgraph_ctxgc.text.unicode import encodable
 
 Field = tuple[str, ...]
 """The keys that lead to a value."""

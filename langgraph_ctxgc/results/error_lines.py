@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 
-from langgraph_ctxgc.text.unicode import byte_size
+from langgraph_ctxgc.formats.unicode import byte_size
 
 LABEL = (
     r"(?:error|err|fatal(?: error)?|panic|exception|failure|failed|critical|erro|errore|erreur|échec|fehler|fout|błąd"

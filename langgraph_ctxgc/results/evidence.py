@@ -6,9 +6,9 @@ import re
 import warnings
 from collections.abc import Iterator, Mapping
 
+from langgraph_ctxgc.formats.values import strings_in
 from langgraph_ctxgc.results.actions import Action
 from langgraph_ctxgc.results.error_lines import LABEL, likeness, plain
-from langgraph_ctxgc.text.values import strings_in
 
 _EDGE, _BRIEF, _LARGEST_OBJECT = 400, 700, 200_000
 _CODE = (

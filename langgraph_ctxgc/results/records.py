@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from itertools import islice, zip_longest
 from typing import Any
 
-from langgraph_ctxgc.text.exact_json import Number, parse_exact
+from langgraph_ctxgc.formats.exact_json import Number, parse_exact
 
 LARGEST = 20_000_000
 """Characters. A larger result is not read for records."""

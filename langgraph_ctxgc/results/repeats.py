@@ -5,10 +5,10 @@ import re
 from collections.abc import Mapping
 from itertools import groupby
 
+from langgraph_ctxgc.formats.values import labelled_strings
 from langgraph_ctxgc.results import shell
 from langgraph_ctxgc.results.actions import Action
 from langgraph_ctxgc.results.outcome import Diagnosis
-from langgraph_ctxgc.text.values import labelled_strings
 
 
 def any_of(*patterns: str) -> re.Pattern[str]:

@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from langgraph_ctxgc.text.markers import plural
-from langgraph_ctxgc.text.tokens import count_tokens
+from langgraph_ctxgc.markers import plural
+from langgraph_ctxgc.tokens import count_tokens
 
 _GAP_TOKENS = 14
 _NARROWEST, _ERROR_WIDTH, _SAMPLED = 40, 300, 200

@@ -6,10 +6,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from langgraph_ctxgc.formats.exact_json import Number, dump_exact
 from langgraph_ctxgc.results.columns import MISSING, Field, as_typed, column_names, columns_of
 from langgraph_ctxgc.results.records import NUMBER, Records, records_in
 from langgraph_ctxgc.results.shorten import opening_of
-from langgraph_ctxgc.text.exact_json import Number, dump_exact
 
 _ROWS = Number("<rows>")
 _BARE = re.compile(

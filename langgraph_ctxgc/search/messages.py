@@ -9,7 +9,7 @@ from langchain_core.messages import BaseMessage
 
 from langgraph_ctxgc.providers.server_tools import served_in
 from langgraph_ctxgc.search.scoring import Query, bm25, exactness, rarity, words_and_names
-from langgraph_ctxgc.text.terms import terms
+from langgraph_ctxgc.search.terms import terms
 
 _PASSAGE = 800
 

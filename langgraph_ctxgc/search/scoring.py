@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from langgraph_ctxgc.text.terms import holds, name_terms, names, query_terms
+from langgraph_ctxgc.search.terms import holds, name_terms, names, query_terms
 
 _SATURATION, _LENGTH_NORMALISATION = 0.9, 0.6  # BM25's k1 and b
 _MOST_TERMS, _MOST_NAMES = 64, 16

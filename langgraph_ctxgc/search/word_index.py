@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from langgraph_ctxgc.search.scoring import Query, rarity, words_and_names
-from langgraph_ctxgc.text.terms import name_terms, terms
+from langgraph_ctxgc.search.terms import name_terms, terms
 
 _TO_SPACE = str.maketrans(dict.fromkeys(string.punctuation.replace("_", ""), " "))
 _LONGEST_STEMMED = 39

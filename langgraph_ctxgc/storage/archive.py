@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from langchain_core.messages import BaseMessage
 
 from langgraph_ctxgc.search.messages import best_first, searchable
+from langgraph_ctxgc.search.signatures import fingerprint, signature, terms
 from langgraph_ctxgc.storage.content import Content, Node
 from langgraph_ctxgc.storage.database import Database, Transaction, copy_rows, lock_thread
 from langgraph_ctxgc.storage.packer import Packer
-from langgraph_ctxgc.text.signatures import fingerprint, signature, terms
 
 _SCHEMA = [
     [

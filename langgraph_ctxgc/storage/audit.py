@@ -63,7 +63,7 @@ _DATED_AT_ONCE = 2_000
 
 
 @dataclass(frozen=True)
-class Scope:
+class AuditScope:
     """One model node, in one namespace of one thread."""
 
     thread_id: str
@@ -94,7 +94,7 @@ class Event:
 
 
 @dataclass(frozen=True)
-class Entry:
+class AuditEntry:
     """An event to log, with the request it sent or the collector's state it left."""
 
     event: Event
@@ -118,7 +118,7 @@ class Record:
         return self.sequence, 0 if self.sequence else self.event.time
 
 
-def in_order(chains: Mapping[Scope, Sequence[Record]]) -> list[tuple[Scope, Record]]:
+def in_order(chains: Mapping[AuditScope, Sequence[Record]]) -> list[tuple[AuditScope, Record]]:
     """The records of a thread's chains as they were written. Only those without a sequence go by the clock."""
     pairs = ([(scope, record) for record in records] for scope, records in chains.items())
     return list(heapq.merge(*pairs, key=lambda pair: pair[1].order))
@@ -129,7 +129,9 @@ _End = tuple[int, bytes]
 _Packed = tuple[Event, Node | None, Node | None]
 
 
-def _link(previous: bytes, scope: Scope, number: int, kind: str, body: bytes, request: bytes, state: bytes) -> bytes:
+def _link(
+    previous: bytes, scope: AuditScope, number: int, kind: str, body: bytes, request: bytes, state: bytes
+) -> bytes:
     place = json.dumps([scope.namespace, scope.node, number, kind]).encode()
     return digest(previous, place, body, request, state)
 
@@ -139,12 +141,12 @@ class AuditLog:
         self, database: Database, content: Content, packer: Packer, on_write: Callable[[str, int], None]
     ) -> None:
         self._database, self._content, self._packer, self._on_write = database, content, packer, on_write
-        self._latest: LRUCache[Scope, tuple[list[BaseMessage], object]] = LRUCache(_REMEMBERED_REQUESTS)
-        self._ends: LRUCache[Scope, _End] = LRUCache(_REMEMBERED_ENDS)
+        self._latest: LRUCache[AuditScope, tuple[list[BaseMessage], object]] = LRUCache(_REMEMBERED_REQUESTS)
+        self._ends: LRUCache[AuditScope, _End] = LRUCache(_REMEMBERED_ENDS)
         self._lock = threading.Lock()
         database.migrate("audit", _SCHEMA, thread_tables=["ctxgc_events", "ctxgc_chains"])
 
-    def append(self, scope: Scope, entries: Sequence[Entry], edition: object = None) -> int:
+    def append(self, scope: AuditScope, entries: Sequence[AuditEntry], edition: object = None) -> int:
         """Log all of one model call in one transaction. Returns the number of the last entry.
 
         While `edition` is the same object as last time, no message of the history has been edited in place since.
@@ -167,7 +169,7 @@ class AuditLog:
                 return end[0]
         raise StoreError(f"The audit log of thread {scope.thread_id!r} was changed by a writer that took no lock.")
 
-    def _extend(self, scope: Scope, packed: Sequence[_Packed], guess: _End | None, trusting: bool) -> _End | None:
+    def _extend(self, scope: AuditScope, packed: Sequence[_Packed], guess: _End | None, trusting: bool) -> _End | None:
         """The chain's new end, or None if it did not end at `guess`. With a guess, nothing is read beforehand."""
         nodes = [node for _, *attached in packed for node in attached if node]
         # The checkpoint that follows the call flushes this too.
@@ -199,7 +201,7 @@ class AuditLog:
         self._on_write(scope.thread_id, size)
         return (number, head) if now() == [(number, head)] and (before is None or before() == [guess]) else None
 
-    def _pack_request(self, scope: Scope, messages: Sequence[BaseMessage], edition: object) -> Node:
+    def _pack_request(self, scope: AuditScope, messages: Sequence[BaseMessage], edition: object) -> Node:
         """A request holds fresh copies of edited messages. Their twins from the request before are packed already."""
         request = list(messages)
         with self._lock:
@@ -227,14 +229,14 @@ class AuditLog:
                 for scope in [scope for scope in cache if scope.thread_id == thread_id]:
                     del cache[scope]
 
-    def scopes(self, thread_id: str | None = None) -> list[Scope]:
+    def scopes(self, thread_id: str | None = None) -> list[AuditScope]:
         """The chains of one thread, or of all."""
         where, params = ("", ()) if thread_id is None else ("WHERE thread_id = ?", (thread_id,))
         with self._database.read() as tx:
             rows = tx.execute(f"SELECT thread_id, namespace, node FROM ctxgc_chains {where}", params)
-        return [Scope(*row) for row in sorted(rows)]
+        return [AuditScope(*row) for row in sorted(rows)]
 
-    def records(self, scope: Scope, *, kinds: Sequence[str] = ()) -> list[Record]:
+    def records(self, scope: AuditScope, *, kinds: Sequence[str] = ()) -> list[Record]:
         """A chain's events, oldest first; with `kinds`, only those."""
         of_kind = f"AND kind IN ({','.join('?' * len(kinds))})" if kinds else ""
         with self._database.read() as tx:
@@ -244,14 +246,14 @@ class AuditLog:
             )
         return [self._record(row) for row in rows]
 
-    def between(self, since: float, until: float, kinds: Sequence[str]) -> dict[Scope, list[Record]]:
+    def between(self, since: float, until: float, kinds: Sequence[str]) -> dict[AuditScope, list[Record]]:
         """Each chain's events of a period, and on to its next call, which carries the report on the one before."""
         self._date_old_events()
         with self._database.read() as tx:
             rows = tx.execute(f"{_IN_PERIOD} AND kind IN ({','.join('?' * len(kinds))})", (since, until, *kinds))
-        chains: dict[Scope, list[Record]] = {}
+        chains: dict[AuditScope, list[Record]] = {}
         for row in sorted(rows, key=lambda row: row[:4]):
-            chains.setdefault(Scope(*row[:3]), []).append(self._record(row[3:]))
+            chains.setdefault(AuditScope(*row[:3]), []).append(self._record(row[3:]))
         return chains
 
     def _date_old_events(self) -> None:
@@ -274,22 +276,22 @@ class AuditLog:
             raise StoreError(f"Event {number} of the audit log is damaged. Restore the store from a backup.") from error
         return Record(number, event, hash_.hex(), sequence)
 
-    def request(self, scope: Scope, number: int) -> list[BaseMessage]:
+    def request(self, scope: AuditScope, number: int) -> list[BaseMessage]:
         """The messages that the model was sent at an event."""
         return list(self._attachment(scope, number, "request"))
 
-    def latest_request(self, scope: Scope) -> list[BaseMessage]:
+    def latest_request(self, scope: AuditScope) -> list[BaseMessage]:
         """Empty if there has been none."""
         sql = f"SELECT number FROM ctxgc_events WHERE {_ONE_SCOPE} AND kind = 'call' ORDER BY number DESC LIMIT 1"
         with self._database.read() as tx:
             rows = tx.execute(sql, scope.params)
         return self.request(scope, rows[0][0]) if rows else []
 
-    def state(self, scope: Scope, number: int) -> dict[str, Any]:
+    def state(self, scope: AuditScope, number: int) -> dict[str, Any]:
         """The snapshot of the collector's state at an event."""
         return dict(self._attachment(scope, number, "state"))
 
-    def _attachment(self, scope: Scope, number: int, column: str) -> Any:
+    def _attachment(self, scope: AuditScope, number: int, column: str) -> Any:
         with self._database.read() as tx:
             rows = tx.execute(
                 f"SELECT {column} FROM ctxgc_events WHERE {_ONE_SCOPE} AND number = ?", (*scope.params, number)
@@ -305,10 +307,10 @@ class AuditLog:
             "UNION SELECT namespace, node FROM ctxgc_chains WHERE thread_id = ?",
             (thread_id, thread_id),
         )
-        faults = [(row, self._first_fault(tx, Scope(thread_id, *row))) for row in sorted(rows)]
+        faults = [(row, self._first_fault(tx, AuditScope(thread_id, *row))) for row in sorted(rows)]
         return [f"Audit log of node {node!r} in namespace {ns!r}: {fault}" for (ns, node), fault in faults if fault]
 
-    def _first_fault(self, tx: Transaction, scope: Scope) -> str | None:
+    def _first_fault(self, tx: Transaction, scope: AuditScope) -> str | None:
         rows = tx.execute(f"SELECT {_COLUMNS} FROM ctxgc_events WHERE {_ONE_SCOPE} ORDER BY number", scope.params)
         head = b""
         for expected, (number, kind, sealed, request, state, hash_) in enumerate(rows, 1):

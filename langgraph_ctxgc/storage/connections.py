@@ -10,7 +10,7 @@ from psycopg.pq import PipelineStatus, TransactionStatus
 from psycopg_pool import ConnectionPool, PoolClosed, PoolTimeout
 
 from langgraph_ctxgc.storage import deadlines
-from langgraph_ctxgc.storage.pipelining import Connection, Silence, Statement, run_batch
+from langgraph_ctxgc.storage.pipelining import Connection, Silence, SqlStatement, run_batch
 from langgraph_ctxgc.storage.process import ForkAware, inherited
 
 _POOL_SIZE = 10
@@ -77,7 +77,7 @@ class Connections(ForkAware):
     def _reach(self) -> None:
         """A pooler lets a client in without its server, so connecting proves too little."""
         with closing(psycopg.connect(self._url, **self._options)) as connection:
-            run_batch(connection, [Statement("SELECT 1")], deadlines.SILENCE_SECONDS)
+            run_batch(connection, [SqlStatement("SELECT 1")], deadlines.SILENCE_SECONDS)
 
     def _await_end(self, outage: _Outage) -> None:
         while not self._closed and not outage.over.is_set():
@@ -108,7 +108,7 @@ class Lease:
         self._pool: Pool | None = None
         self._connection: Connection | None = None
 
-    def run(self, batch: Sequence[Statement]) -> None:
+    def run(self, batch: Sequence[SqlStatement]) -> None:
         """Connections that died while idle, as after a restart of the server, are passed over."""
         patient = any(statement.patient for statement in batch)
         seconds = deadlines.PATIENT_SECONDS if patient else deadlines.SILENCE_SECONDS
@@ -151,7 +151,7 @@ class Lease:
             if isinstance(error, Exception) and wire.pipeline_status == PipelineStatus.OFF:
                 with suppress(psycopg.Error):
                     if wire.transaction_status != TransactionStatus.IDLE:
-                        run_batch(connection, [Statement("ROLLBACK")], deadlines.SILENCE_SECONDS)
+                        run_batch(connection, [SqlStatement("ROLLBACK")], deadlines.SILENCE_SECONDS)
         finally:
             if wire.pipeline_status != PipelineStatus.OFF or wire.transaction_status != TransactionStatus.IDLE:
                 connection.close()

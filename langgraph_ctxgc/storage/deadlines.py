@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from cachetools import TTLCache
 
-from langgraph_ctxgc.storage.pipelining import Statement
+from langgraph_ctxgc.storage.pipelining import SqlStatement
 from langgraph_ctxgc.storage.process import ForkAware
 
 LOCK_SECONDS = 10.0
@@ -32,17 +32,17 @@ class LockWaits(ForkAware):
     def after_fork_in_child(self) -> None:
         self._guard = threading.Lock()
 
-    def seconds_for(self, statement: Statement) -> float:
+    def seconds_for(self, statement: SqlStatement) -> float:
         if statement.patient:
             return PATIENT_SECONDS
         with self._guard:
             return GLANCE_SECONDS if statement.lock in self._failed else LOCK_SECONDS
 
-    def ran_out(self, statement: Statement) -> None:
+    def ran_out(self, statement: SqlStatement) -> None:
         with self._guard:
             self._failed[statement.lock] = statement.sql
 
-    def succeeded(self, batch: Sequence[Statement]) -> None:
+    def succeeded(self, batch: Sequence[SqlStatement]) -> None:
         with self._guard:
             for statement in batch if self._failed else ():
                 if self._failed.get(statement.lock) == statement.sql:

@@ -21,7 +21,7 @@ Connection = psycopg.Connection[Row]
 
 
 @dataclass
-class Statement:
+class SqlStatement:
     """SQL with placeholders `$1`, `$2` and so on. It has its rows and their column names once it has run."""
 
     sql: str
@@ -37,7 +37,7 @@ class Silence(psycopg.OperationalError):
     """The server has stopped answering."""
 
 
-def run_batch(connection: Connection, batch: Sequence[Statement], most_silence: float) -> None:
+def run_batch(connection: Connection, batch: Sequence[SqlStatement], most_silence: float) -> None:
     """Raises the first error. Any other exception, or Silence, leaves the connection unusable: close it."""
     wire, adapter, encoding = connection.pgconn, Transformer(connection), connection.info.encoding
     wire.enter_pipeline_mode()

@@ -14,7 +14,7 @@ from langgraph_ctxgc.errors import SettingsError, StoreError
 from langgraph_ctxgc.storage.connections import Connections, Lease
 from langgraph_ctxgc.storage.database import IS_PATIENT, Database, Mode, Outdated, Residue, Row, Transaction
 from langgraph_ctxgc.storage.deadlines import LockWaits
-from langgraph_ctxgc.storage.pipelining import Statement
+from langgraph_ctxgc.storage.pipelining import SqlStatement
 from langgraph_ctxgc.storage.process import Steps, interrupt_safe
 
 _TYPES = {
@@ -48,7 +48,7 @@ class PostgresTransaction:
     def __init__(self, lease: Lease, mode: Mode, waits: LockWaits) -> None:
         self._lease, self._begin, self._waits = lease, _BEGIN[mode], waits
         self._begun = False
-        self._waiting: list[Statement] = []
+        self._waiting: list[SqlStatement] = []
         self._locked: set[str] = set()
 
     def execute(self, sql: str, params: Sequence[Any] = ()) -> list[Row]:
@@ -68,11 +68,11 @@ class PostgresTransaction:
             self._locked.add(name)
             self.add("SELECT pg_advisory_xact_lock(hashtextextended(?, 0))", (f"ctxgc {name}",)).lock = name
 
-    def add(self, sql: str, params: Sequence[Any], placeholder: str = "?") -> Statement:
-        self._waiting.append(Statement(_numbered(sql, placeholder), params, patient=IS_PATIENT.get()))
+    def add(self, sql: str, params: Sequence[Any], placeholder: str = "?") -> SqlStatement:
+        self._waiting.append(SqlStatement(_numbered(sql, placeholder), params, patient=IS_PATIENT.get()))
         return self._waiting[-1]
 
-    def rows_of(self, statement: Statement) -> list[Row]:
+    def rows_of(self, statement: SqlStatement) -> list[Row]:
         if statement.rows is None:
             self._send()
         return statement.rows or []
@@ -86,7 +86,7 @@ class PostgresTransaction:
 
     def _send(self) -> None:
         waiting, self._waiting = self._waiting, []
-        batch = [*map(Statement, () if self._begun else self._begin), *self._with_limits(waiting)]
+        batch = [*map(SqlStatement, () if self._begun else self._begin), *self._with_limits(waiting)]
         self._begun = True
         try:
             self._lease.run(batch)
@@ -97,12 +97,12 @@ class PostgresTransaction:
         if not self._begin:
             self._lease.release()
 
-    def _with_limits(self, statements: Sequence[Statement]) -> Iterator[Statement]:
+    def _with_limits(self, statements: Sequence[SqlStatement]) -> Iterator[SqlStatement]:
         in_force = None
         for statement in statements:
             if (seconds := self._waits.seconds_for(statement)) != in_force:
                 in_force = seconds
-                yield Statement(_LIMITS, (f"{seconds}s", f"{max(seconds, 60)}s"))
+                yield SqlStatement(_LIMITS, (f"{seconds}s", f"{max(seconds, 60)}s"))
             yield statement
 
 

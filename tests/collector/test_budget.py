@@ -9,7 +9,7 @@ from langchain_core.tools import StructuredTool
 from langgraph.checkpoint.memory import InMemorySaver
 
 from langgraph_ctxgc import BudgetError, Cache, Collection, ContextGC, Layers, SettingsError, Trim
-from langgraph_ctxgc.text.tokens import count_tokens, estimate_tokens
+from langgraph_ctxgc.tokens import count_tokens, estimate_tokens
 from tests.support.agents import THREAD, WAYS_IN, Scripted, breaks, build, read_file, reads, say, size, source, text
 
 WORDY = StructuredTool.from_function(lambda: "", name="wordy", description="Does a great many things. " * 400)

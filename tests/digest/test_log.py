@@ -6,7 +6,7 @@ import re
 import pytest
 from langchain_core.messages import ToolMessage
 
-from langgraph_ctxgc.text.tokens import count_tokens
+from langgraph_ctxgc.tokens import count_tokens
 from tests.support.agents import call, source, step
 from tests.support.folding import Chat, busywork, filler, memory, saying, section, sent, tool_named, tracks
 

@@ -3,7 +3,7 @@ from contextlib import ExitStack, closing
 
 import pytest
 
-from langgraph_ctxgc.features.facts.embedder import OnnxEmbeddings
+from langgraph_ctxgc.facts.embedder import OnnxEmbeddings
 from langgraph_ctxgc.storage.codec import Codec
 from langgraph_ctxgc.storage.encryption import encrypt_with
 from langgraph_ctxgc.storage.opening import open_database
@@ -25,7 +25,7 @@ def loaded_embedder():
 @pytest.fixture
 def embedder(loaded_embedder, monkeypatch):
     """On a busy machine a query may take longer than injection would wait for it."""
-    monkeypatch.setattr("langgraph_ctxgc.features.facts.vectors._MOMENT", 30)
+    monkeypatch.setattr("langgraph_ctxgc.facts.vectors._MOMENT", 30)
     return loaded_embedder
 
 

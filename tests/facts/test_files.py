@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from langgraph_ctxgc.errors import ContextGCWarning, InputError
-from langgraph_ctxgc.features.facts.fact import Evidence, Fact, Scope
-from langgraph_ctxgc.features.facts.files import read_facts
+from langgraph_ctxgc.facts.fact import Evidence, Fact, Scope
+from langgraph_ctxgc.facts.fact_files import read_facts
 
 RECORDS = [
     {"fact": "缓存 is warm", "source": "no", "ts": 1738333800},

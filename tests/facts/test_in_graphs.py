@@ -10,7 +10,7 @@ from langchain_core.utils.function_calling import convert_to_openai_tool
 from langgraph.checkpoint.memory import InMemorySaver
 
 from langgraph_ctxgc import ContextGC, ContextGCWarning, GCSaver, Memory, Milestone, SettingsError
-from langgraph_ctxgc.text.tokens import count_tokens
+from langgraph_ctxgc.tokens import count_tokens
 from tests.support.agents import WAYS_IN, Scripted, breaks, build, call, read_file, reads, say, shell, size, text
 from tests.support.fact_graphs import build_with_facts
 from tests.support.facts import WordEmbeddings
@@ -240,8 +240,8 @@ build("middleware", ContextGC(8000), Scripted(script=[{PUSH}]), [shell({{"git pu
 heavy = {{"chromadb", "onnxruntime", "huggingface_hub", "langmem"}}
 print({{*heavy, "Stemmer"}} & sys.modules.keys())
 
-from langgraph_ctxgc.features.facts.engine import Fact, FactEngine, Scope
-from langgraph_ctxgc.features.facts.vectors import purge_thread
+from langgraph_ctxgc.facts.engine import Fact, FactEngine, Scope
+from langgraph_ctxgc.facts.vectors import purge_thread
 from langgraph_ctxgc.storage.opening import open_database
 database, scope = open_database(None), Scope(thread_id="t")
 engine = FactEngine(database)

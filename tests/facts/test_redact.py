@@ -1,6 +1,6 @@
 import pytest
 
-from langgraph_ctxgc.features.facts.redact import redact
+from langgraph_ctxgc.facts.redact import redact
 
 SECRET = "Zx81" * 9
 

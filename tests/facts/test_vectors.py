@@ -12,8 +12,8 @@ import pytest
 from langgraph.checkpoint.serde.encrypted import EncryptedSerializer
 
 from langgraph_ctxgc.errors import ContextGCWarning
-from langgraph_ctxgc.features.facts.fact import Fact, Scope
-from langgraph_ctxgc.features.facts.vectors import purge_thread
+from langgraph_ctxgc.facts.fact import Fact, Scope
+from langgraph_ctxgc.facts.vectors import purge_thread
 from tests.support.facts import WordEmbeddings
 
 CAR, DOG = "The car is red.", "The dog barks."

@@ -18,7 +18,7 @@ LIMIT, LONG = 12, {**THREAD, "recursion_limit": 1_000}
 
 @pytest.fixture
 def short_patience(monkeypatch):
-    monkeypatch.setattr("langgraph_ctxgc.features.guards.limits.MOST_IDLE_CALLS", LIMIT)
+    monkeypatch.setattr("langgraph_ctxgc.guards.limits.MOST_IDLE_CALLS", LIMIT)
 
 
 def play(name, result, args=lambda n: {}, **settings):

@@ -9,8 +9,8 @@ from langgraph.graph import MessagesState, StateGraph
 from langgraph.types import Command, interrupt
 
 from langgraph_ctxgc import ContextGC, ContextGCWarning, GCSaver, Guards, SettingsError, idempotency_key
-from langgraph_ctxgc.adapters.schemas import schema_tokens
-from langgraph_ctxgc.core.state import STATE_KEY
+from langgraph_ctxgc.graph.schemas import schema_tokens
+from langgraph_ctxgc.state import STATE_KEY
 from tests.support.agents import THREAD, Scripted, build, call, say, shell, text
 from tests.support.databases import location  # noqa: F401
 from tests.support.guarded import Agent, refused

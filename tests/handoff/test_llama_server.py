@@ -16,7 +16,7 @@ URL = os.environ.get("CTXGC_TEST_LLAMA")
 def test_the_servers_cache_holds_all_of_the_last_request(monkeypatch):
     from langchain_openai import ChatOpenAI
 
-    monkeypatch.setattr("langgraph_ctxgc.adapters.errands._TIME_OUT", 900)
+    monkeypatch.setattr("langgraph_ctxgc.graph.errands._TIME_OUT", 900)
     # A small model rambles, so its first sentence has to do.
     model = ChatOpenAI(base_url=URL, api_key="unused", model="local", temperature=0, max_tokens=80, stop=[". ", ".\n"])
     gc = ContextGC(1800, handoff=True, agent_tools=[])

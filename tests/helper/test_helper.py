@@ -9,9 +9,9 @@ from langchain_core.messages import AIMessage
 from langgraph.graph import START, StateGraph
 
 from langgraph_ctxgc.errors import ContextGCWarning, SettingsError
-from langgraph_ctxgc.features.helper.edits import Proposal
-from langgraph_ctxgc.features.helper.meter import Usage
-from langgraph_ctxgc.features.helper.model import Helper
+from langgraph_ctxgc.helper.edits import Proposal
+from langgraph_ctxgc.helper.helper_model import Helper
+from langgraph_ctxgc.helper.meter import HelperUsage
 from tests.support.helper_model import HelperModel, note, notes
 
 STEPS = [
@@ -34,7 +34,7 @@ class Desk:
         )
 
     def bill(self, owner, usage):
-        self.usage[owner] = self.usage.get(owner, Usage()) + usage
+        self.usage[owner] = self.usage.get(owner, HelperUsage()) + usage
 
     def run(self, job, steps=STEPS, **options):
         if job == "summarise":
@@ -169,7 +169,7 @@ def test_the_caller_never_waits_and_no_job_is_lost():
 def test_tokens_are_the_providers_or_else_counted():
     desk = Desk(notes(UNWRAP, usage_metadata=REPORTED), SUMMARY)
     desk.run("extract")
-    assert desk.usage == {"thread": Usage(1, 70, 7)}
+    assert desk.usage == {"thread": HelperUsage(1, 70, 7)}
     desk.run("summarise")
     assert desk.usage["thread"].input_tokens > 400
     assert desk.usage["thread"].output_tokens > 20
@@ -193,7 +193,7 @@ async def test_nothing_reaches_the_stream_or_the_callbacks_of_the_run(mode):
 def test_work_in_flight_is_finished_when_the_process_ends():
     code = """
 import time
-from langgraph_ctxgc.features.helper.model import Helper
+from langgraph_ctxgc.helper.helper_model import Helper
 from tests.support.helper_model import HelperModel, note, notes
 model = HelperModel(answers=[notes(note("Kept.", "u1", "remember this"))])
 helper = Helper(model, clock=time.time, count=len, on_usage=lambda *_: None)

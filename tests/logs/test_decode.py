@@ -3,7 +3,7 @@ import gzip
 import pytest
 
 from langgraph_ctxgc.errors import InputError
-from langgraph_ctxgc.text.files import read_text
+from langgraph_ctxgc.formats.files import read_text
 
 TEXT = '{"note": "naïve 日本 🙂"}\n{"n": 2}\n'
 ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be"]

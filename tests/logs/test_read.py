@@ -6,10 +6,10 @@ import warnings
 import pytest
 
 from langgraph_ctxgc.errors import ContextGCWarning, InputError
+from langgraph_ctxgc.formats.timestamps import parse_time
+from langgraph_ctxgc.replay.loading import conversations_of
 from langgraph_ctxgc.replay.logs.conversation import NO_RESULT
 from langgraph_ctxgc.replay.logs.read import read_log
-from langgraph_ctxgc.replay.sources import conversations_of
-from langgraph_ctxgc.text.timestamps import parse_time
 from tests.support import log_samples as s
 
 

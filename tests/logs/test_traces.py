@@ -17,7 +17,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph_ctxgc.errors import ContextGCWarning, InputError
 from langgraph_ctxgc.replay import replay
 from langgraph_ctxgc.replay.logs.read import read_log
-from langgraph_ctxgc.text.tokens import count_tokens
+from langgraph_ctxgc.tokens import count_tokens
 from tests.logs.test_read import assert_valid, mutated
 from tests.support.log_samples import as_lines
 from tests.support.trace_samples import (

@@ -16,7 +16,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 
 from langgraph_ctxgc import ContextGC, ContextGCWarning, GCSaver, Guards, InputError, Memory, SettingsError, StoreError
 from langgraph_ctxgc.cli import main
-from langgraph_ctxgc.features.facts.chroma import Chroma
+from langgraph_ctxgc.facts.chroma import Chroma
 from langgraph_ctxgc.storage.database import Database
 from tests.support.agents import WAYS_IN, Scripted, build, call, say, shell
 from tests.support.facts import WordEmbeddings

@@ -146,8 +146,8 @@ def test_the_audit_log_keeps_its_order_under_a_clock_that_runs_backwards(locatio
 
 @pytest.mark.parametrize("stuck", ["embedder", "chroma", "helper"])
 def test_close_does_not_wait_for_what_is_stuck(stuck, monkeypatch):
-    monkeypatch.setattr("langgraph_ctxgc.features.helper.jobs._CLOSE_SECONDS", 0.1)
-    monkeypatch.setattr("langgraph_ctxgc.features.facts.access._CLOSE_SECONDS", 0.1)
+    monkeypatch.setattr("langgraph_ctxgc.helper.jobs._CLOSE_SECONDS", 0.1)
+    monkeypatch.setattr("langgraph_ctxgc.facts.access._CLOSE_SECONDS", 0.1)
     entered, free, ended = threading.Event(), threading.Event(), threading.Event()
 
     def hang(*_, **__):

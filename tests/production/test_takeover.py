@@ -4,7 +4,7 @@ import pytest
 from langchain_core.messages import HumanMessage
 
 from langgraph_ctxgc import ContextGC, GCSaver
-from langgraph_ctxgc.core import view
+from langgraph_ctxgc.view import view
 from tests.support.agents import THREAD, Scripted, breaks, build, call, history, say, source, step, text
 
 

@@ -14,8 +14,8 @@ from langchain_core.messages import HumanMessage, SystemMessage
 
 from langgraph_ctxgc import Cache, ContextGC
 from langgraph_ctxgc.errors import ContextGCWarning
+from langgraph_ctxgc.providers.cache_markers import MarkableParts, place_markers
 from langgraph_ctxgc.providers.catalog import provider_of_model
-from langgraph_ctxgc.providers.markers import Prompt, place_markers
 from tests.support.agents import THREAD, build, say
 from tests.support.mock_anthropic import AnthropicServer, BedrockServer, ChatBedrockServer, InvokeServer
 from tests.support.mock_providers import ChatServer, converse, read, reading
@@ -63,7 +63,7 @@ def test_a_request_with_one_more_user_message_reads_all_of_the_last(kind):
         model = server.model().bind_tools([read])
         history = converse(model, 2)
         for messages in (history, [*history, HumanMessage("Sum up.")]):
-            prompt = place_markers(Prompt(messages), model, provider_of_model(model))
+            prompt = place_markers(MarkableParts(messages), model, provider_of_model(model))
             model.invoke(prompt.messages, **prompt.settings)
     assert server.requests[-1].cached == server.requests[-2].tokens
 
@@ -137,7 +137,7 @@ def test_models_and_clients_that_may_not_take_markers_get_none(kind, name):
 
 def test_a_fallback_of_another_provider_is_not_given_the_argument():
     with AnthropicServer() as first, ChatServer() as second:
-        provider, prompt = provider_of_model(first.model()), Prompt([HumanMessage("Hello.")])
+        provider, prompt = provider_of_model(first.model()), MarkableParts([HumanMessage("Hello.")])
         assert place_markers(prompt, first.model().with_fallbacks([second.model()]), provider) is prompt
         assert place_markers(prompt, first.model().with_fallbacks([first.model()]), provider).settings
         assert place_markers(prompt, first.model(), replace(provider, needs_markers=False)) is prompt

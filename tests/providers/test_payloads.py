@@ -7,13 +7,13 @@ import pytest
 from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, ToolMessage
 
 from langgraph_ctxgc.providers.blocks import text_of, with_suffix, with_text
+from langgraph_ctxgc.providers.cache_markers import MarkableParts, limit_markers
 from langgraph_ctxgc.providers.calls import with_calls
 from langgraph_ctxgc.providers.catalog import provider_of_model, provider_of_reply
-from langgraph_ctxgc.providers.markers import Prompt, limit_markers
 from langgraph_ctxgc.providers.pairing import valid_step
 from langgraph_ctxgc.providers.reasoning import has_reasoning, without_reasoning
 from langgraph_ctxgc.providers.refusals import is_overflow, overflow_sizes
-from langgraph_ctxgc.providers.usage import Usage, usage_of
+from langgraph_ctxgc.providers.usage import TokenCounts, usage_of
 from tests.support.mock_providers import (
     SERVERS,
     AnthropicServer,
@@ -149,7 +149,7 @@ def test_cache_writes_are_read_from_usage(kind):
         require("langchain-aws", "1.10")
     with kind() as server:
         reply = server.model().invoke("Hello. " * 400, cache_control={"type": "ephemeral"})
-    assert usage_of(reply) == Usage(server.requests[0].tokens, 0, server.requests[0].tokens)
+    assert usage_of(reply) == TokenCounts(server.requests[0].tokens, 0, server.requests[0].tokens)
 
 
 def test_surplus_cache_markers_go_and_the_system_prompt_and_the_newest_keep_theirs():
@@ -163,6 +163,6 @@ def test_surplus_cache_markers_go_and_the_system_prompt_and_the_newest_keep_thei
         model = server.model().bind_tools([marked], cache_control=marker)
         with pytest.raises(Exception, match="maximum of 4"):
             model.invoke(messages)
-        limited = limit_markers(Prompt(messages), model).messages
+        limited = limit_markers(MarkableParts(messages), model).messages
         model.invoke(limited)
     assert ["cache_control" in message.content[0] for message in limited] == [True, False, False, False, True]

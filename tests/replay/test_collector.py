@@ -1,7 +1,7 @@
 import pytest
 
 from langgraph_ctxgc import BudgetError, Cache, ContextGC
-from langgraph_ctxgc.adapters.schemas import schema_tokens
+from langgraph_ctxgc.graph.schemas import schema_tokens
 from langgraph_ctxgc.replay import replay
 from tests.support.agents import THREAD, Scripted, breaks, build, reads, say, size
 from tests.support.recordings import module_text, reading_session, step

@@ -12,7 +12,7 @@ from langgraph_ctxgc.replay import replay
 from langgraph_ctxgc.replay.policies import Prompt
 from langgraph_ctxgc.replay.recording import Recording
 from langgraph_ctxgc.replay.score import play
-from langgraph_ctxgc.text.tokens import count_tokens
+from langgraph_ctxgc.tokens import count_tokens
 from tests.support.agents import THREAD, Scripted, read_file, reads, say, size
 from tests.support.recordings import module_text, reading_session, step
 

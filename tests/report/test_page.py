@@ -1,5 +1,5 @@
 from langgraph_ctxgc.replay import replay
-from langgraph_ctxgc.replay.report.model import Call, Change, Commit, Event, Item, Line, Part, Report
+from langgraph_ctxgc.replay.report.model import Call, ChangeShown, CommitShown, Event, Item, Line, Part, Report
 from langgraph_ctxgc.replay.report.page import render_html
 from tests.support.recordings import module_text, reading_session, step
 
@@ -13,11 +13,11 @@ def report(steps, text="plain"):
     def changes(n):
         commit = n // 50 * 50 + 50
         later = (
-            [Change(commit, "masked", text), Change(commit + 50, "folded")]
+            [ChangeShown(commit, "masked", text), ChangeShown(commit + 50, "folded")]
             if n % 50 == 49
-            else [Change(commit, "folded")]
+            else [ChangeShown(commit, "folded")]
         )
-        return tuple(change for change in [Change(n, "shown"), *later] if change.call < steps)
+        return tuple(change for change in [ChangeShown(n, "shown"), *later] if change.call < steps)
 
     return Report(
         title=text,
@@ -28,7 +28,7 @@ def report(steps, text="plain"):
         columns=("cost",),
         lines=(Line("no collection", (text,), (0.02,) * steps), Line("ctxgc", ("$1",), (0.005,) * steps)),
         commits=tuple(
-            Commit(
+            CommitShown(
                 n,
                 f"{text} reason {n}",
                 tuple(parts[n - 50 : n]),

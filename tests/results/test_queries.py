@@ -6,8 +6,8 @@ from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
 
 from langgraph_ctxgc import Collection, ContextGC, GCSaver, InputError
-from langgraph_ctxgc.features.recall import sql as sql_module
-from langgraph_ctxgc.features.recall import tables as tables_module
+from langgraph_ctxgc.recall import sql as sql_module
+from langgraph_ctxgc.recall import tables as tables_module
 from tests.support.agents import THREAD, WAYS_IN, Scripted, build, call, read_file, reads, say, text
 from tests.support.clinic import answering, list_visits, play, query, visit
 

@@ -14,9 +14,9 @@ from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.checkpoint.sqlite import SqliteSaver
 
 from langgraph_ctxgc import ContextGC, Guards, SettingsError
-from langgraph_ctxgc.adapters.saver import GCSaver
 from langgraph_ctxgc.errors import StoreError
-from langgraph_ctxgc.storage.audit import Entry, Event, Scope
+from langgraph_ctxgc.saver import GCSaver
+from langgraph_ctxgc.storage.audit import AuditEntry, AuditScope, Event
 from langgraph_ctxgc.storage.opening import open_database
 from langgraph_ctxgc.storage.store import Store
 from tests.saver.graphs import chat, talk, thread
@@ -64,7 +64,7 @@ def test_no_plain_text_is_left(location, serializer):
         graph = chat(saver)
         graph.invoke({"messages": [HumanMessage(SECRET, id="s")], "notes": SECRET}, thread())
         messages = talk(graph, range(2))
-        saver.store.audit.append(Scope("t"), [Entry(Event(0, "call", SECRET), messages, {"pin": SECRET})])
+        saver.store.audit.append(AuditScope("t"), [AuditEntry(Event(0, "call", SECRET), messages, {"pin": SECRET})])
 
         assert saver.search(thread(), SECRET)[-1].content == SECRET
         assert saver.transcript(thread(), edits=True) == messages
@@ -80,7 +80,7 @@ def test_without_the_key_nothing_is_read_or_written(location):
         with GCSaver(location, serde=serde) as saver, pytest.raises(StoreError, match="it was written with"):
             talk(chat(saver), [1])
     with pytest.raises(StoreError, match="is encrypted"):
-        Store(open_database(location)).audit.append(Scope("t"), [Entry(Event(0, "call", SECRET))])
+        Store(open_database(location)).audit.append(AuditScope("t"), [AuditEntry(Event(0, "call", SECRET))])
 
 
 def collector(location, **options):

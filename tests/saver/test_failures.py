@@ -1,8 +1,8 @@
 import pytest
 
 from benchmarks import kills
-from langgraph_ctxgc.adapters.saver import GCSaver
 from langgraph_ctxgc.errors import StoreError
+from langgraph_ctxgc.saver import GCSaver
 from tests.saver.graphs import chat, history, talk, thread
 
 

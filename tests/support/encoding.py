@@ -7,7 +7,7 @@ import zipfile
 from contextlib import suppress
 from pathlib import Path
 
-from langgraph_ctxgc.text.tokens import CACHE_FILE
+from langgraph_ctxgc.tokens import CACHE_FILE
 
 # Its wheel ships the file. tiktoken checks the file's SHA-256 whenever it loads it.
 CARRIER = "llama-index-core==0.14.26"

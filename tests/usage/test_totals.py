@@ -12,7 +12,7 @@ from langchain_core.messages import AIMessage
 from langgraph.checkpoint.memory import InMemorySaver
 
 from langgraph_ctxgc import Collection, ContextGC, GCSaver, Guards, InputError, SettingsError
-from langgraph_ctxgc.adapters.schemas import schema_tokens
+from langgraph_ctxgc.graph.schemas import schema_tokens
 from tests.releases.record import FOLDER, open_agent
 from tests.support.agents import THREAD, WAYS_IN, Scripted, build, call, read_file, reads, say, shell, size
 from tests.support.fact_graphs import build_with_facts

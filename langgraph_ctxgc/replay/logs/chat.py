@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from langgraph_ctxgc.formats.json_records import JsonNode
 from langgraph_ctxgc.replay.logs.content import CALL_BLOCKS, RESULT_BLOCKS, blocks_of, text_of
 from langgraph_ctxgc.replay.logs.conversation import ChatMessage, ConversationBuilder, LoggedToolCall
-from langgraph_ctxgc.text.json_records import JsonNode
 
 _ROLES = {
     "system": "system",

@@ -3,10 +3,10 @@
 import re
 from dataclasses import replace
 
+from langgraph_ctxgc.formats.json_records import JsonNode
 from langgraph_ctxgc.replay.logs import chat
 from langgraph_ctxgc.replay.logs.content import text_of
 from langgraph_ctxgc.replay.logs.conversation import ConversationBuilder
-from langgraph_ctxgc.text.json_records import JsonNode
 
 _COMMAND_MARKS = (
     (re.compile(r"```(?:bash|mswea_bash_command)[ \t]*\n"), "\n```"),

@@ -2,7 +2,7 @@
 
 import json
 
-from langgraph_ctxgc.text.json_records import JsonNode
+from langgraph_ctxgc.formats.json_records import JsonNode
 
 CALL_BLOCKS = {"tool_use", "tool_call", "tool-call", "function_call", "custom_tool_call"}
 RESULT_BLOCKS = {

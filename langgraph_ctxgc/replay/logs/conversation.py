@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Self
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, ToolCall, ToolMessage
 
 from langgraph_ctxgc.errors import ContextGCWarning
-from langgraph_ctxgc.text.json_records import JsonNode, too_deep
+from langgraph_ctxgc.formats.json_records import JsonNode, too_deep
 
 NO_RESULT = "[no result was recorded]"
 

@@ -1,9 +1,9 @@
 """OpenHands' events, in the form of its SDK (V1) and in the earlier one: actions, and what they caused."""
 
+from langgraph_ctxgc.formats.json_records import JsonNode
 from langgraph_ctxgc.replay.logs import chat
 from langgraph_ctxgc.replay.logs.content import text_of
 from langgraph_ctxgc.replay.logs.conversation import ConversationBuilder
-from langgraph_ctxgc.text.json_records import JsonNode
 
 # The framework's own doings, which are no calls by the model.
 _BOOKKEEPING = {"recall", "change_agent_state", "condensation", "null"}

@@ -8,14 +8,14 @@ from dataclasses import dataclass, replace
 from langchain_core.messages import AIMessage, BaseMessage
 
 from langgraph_ctxgc.errors import InputError
+from langgraph_ctxgc.formats.files import read_text
+from langgraph_ctxgc.formats.json_records import JsonNode, checked, parse_records
 from langgraph_ctxgc.replay.logs import chat, coding_agents, openhands
 from langgraph_ctxgc.replay.logs.content import text_of
 from langgraph_ctxgc.replay.logs.conversation import NO_RESULT, Conversation, ConversationBuilder
 from langgraph_ctxgc.replay.logs.traces.gaps import gaps_in, has_next_page, why_nothing_replays
 from langgraph_ctxgc.replay.logs.traces.services import service_of, spans_of
 from langgraph_ctxgc.replay.logs.traces.threads import Traces, is_replayable
-from langgraph_ctxgc.text.files import read_text
-from langgraph_ctxgc.text.json_records import JsonNode, checked, parse_records
 
 
 @dataclass(frozen=True)

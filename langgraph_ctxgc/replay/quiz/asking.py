@@ -9,10 +9,10 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, HumanMessage
 
 from langgraph_ctxgc.errors import ContextGCError, SettingsError
+from langgraph_ctxgc.formats.unicode import encodable, sha256
 from langgraph_ctxgc.replay.quiz.journal import Journal
 from langgraph_ctxgc.replay.quiz.results import QuizEstimate
-from langgraph_ctxgc.text.tokens import count_tokens
-from langgraph_ctxgc.text.unicode import encodable, sha256
+from langgraph_ctxgc.tokens import count_tokens
 
 T = TypeVar("T")
 Schema = dict[str, Any] | None

@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 
 from langchain_core.messages import AIMessage, BaseMessage
 
+from langgraph_ctxgc.calls.model_call import Errand
 from langgraph_ctxgc.context_gc import ContextGC
-from langgraph_ctxgc.features.handoff.instruction import flaw_of
-from langgraph_ctxgc.features.handoff.notes import PRICE, Handoff
-from langgraph_ctxgc.pipeline.call import Errand
+from langgraph_ctxgc.handoff.handoff import PRICE, Handoff
+from langgraph_ctxgc.handoff.instruction import flaw_of
 from langgraph_ctxgc.providers.catalog import Cache, Provider
-from langgraph_ctxgc.replay.policies import CollectorPolicy, Policy, Prompt, filler, filler_tokens
+from langgraph_ctxgc.replay.policies import CollectorPolicy, Prompt, Strategy, filler, filler_tokens
 from langgraph_ctxgc.replay.quiz.asking import Asker, UnusableReply
 from langgraph_ctxgc.replay.quiz.reading import transcript, with_record
 from langgraph_ctxgc.replay.recording import Recording
@@ -27,14 +27,14 @@ class Ending:
     """Dollars, for all calls up to it."""
 
 
-def ending(recording: Recording, policy: Policy, budget: int, cache: Cache, price: float) -> Ending:
+def ending(recording: Recording, policy: Strategy, budget: int, cache: Cache, price: float) -> Ending:
     watched = _Watched(policy)
     outcome = play(recording, watched, budget=budget, cache=cache, price=price)
     return Ending(watched.last, outcome.calls[-1].tokens, outcome.score.bill)
 
 
 class _Watched:
-    def __init__(self, policy: Policy) -> None:
+    def __init__(self, policy: Strategy) -> None:
         self._policy = policy
         self.last: list[BaseMessage] = []
 

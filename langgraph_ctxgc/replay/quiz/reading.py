@@ -13,12 +13,12 @@ from typing import Any
 
 from langchain_core.messages import BaseMessage
 
-from langgraph_ctxgc.core.heap import Heap
+from langgraph_ctxgc.formats.unicode import sha256
+from langgraph_ctxgc.formats.values import as_json, as_text
+from langgraph_ctxgc.history.heap import Heap
 from langgraph_ctxgc.replay.quiz.asking import Asker, UnusableReply
 from langgraph_ctxgc.replay.sizes import arguments_of
-from langgraph_ctxgc.text.tokens import count_tokens
-from langgraph_ctxgc.text.unicode import sha256
-from langgraph_ctxgc.text.values import as_json, as_text
+from langgraph_ctxgc.tokens import count_tokens
 
 UNKNOWN = "unknown"
 KINDS = ("finding", "value", "decision", "dead end", "done", "user")

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from langgraph_ctxgc.display import frame_of, html_table
 from langgraph_ctxgc.providers.catalog import Cache
-from langgraph_ctxgc.replay.table import aligned, counted, dollars, pricing
+from langgraph_ctxgc.replay.cells import aligned, counted, dollars, pricing
 
 if TYPE_CHECKING:
     import pandas

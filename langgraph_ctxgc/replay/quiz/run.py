@@ -13,12 +13,14 @@ from langchain_core.language_models import BaseChatModel
 from tqdm import tqdm
 
 from langgraph_ctxgc.context_gc import ContextGC
-from langgraph_ctxgc.core.heap import Heap
 from langgraph_ctxgc.errors import BudgetError, ContextGCError, ContextGCWarning, InputError, SettingsError
+from langgraph_ctxgc.history.heap import Heap
 from langgraph_ctxgc.providers.catalog import Cache, Provider, input_window
+from langgraph_ctxgc.replay.cells import counted
 from langgraph_ctxgc.replay.compare import provider_for, require_price
+from langgraph_ctxgc.replay.loading import Source, conversations_of
 from langgraph_ctxgc.replay.logs.read import LogReader
-from langgraph_ctxgc.replay.policies import COLLECTOR, SUMMARISER, NoCollection, Policy, SlidingWindow
+from langgraph_ctxgc.replay.policies import COLLECTOR, SUMMARISER, NoCollection, SlidingWindow, Strategy
 from langgraph_ctxgc.replay.quiz.asking import Asker, Rehearsal, UnusableReply, chat_model
 from langgraph_ctxgc.replay.quiz.journal import Journal
 from langgraph_ctxgc.replay.quiz.policies import CollectorWithNotes, Ending, ending, write_note
@@ -26,9 +28,7 @@ from langgraph_ctxgc.replay.quiz.reading import answer, mark, set_questions
 from langgraph_ctxgc.replay.quiz.results import Quiz, QuizEstimate, QuizQuestion, QuizScore, interval
 from langgraph_ctxgc.replay.recording import Recording
 from langgraph_ctxgc.replay.score import DEFAULT_PRICE
-from langgraph_ctxgc.replay.sources import Source, conversations_of
 from langgraph_ctxgc.replay.summariser import Summariser
-from langgraph_ctxgc.replay.table import counted
 from langgraph_ctxgc.settings import require_count, require_strings, require_type
 
 HANDOFF, SLIDING_WINDOW = "handoff", "sliding window"
@@ -186,7 +186,7 @@ class _Exam:
         uncollected, cache = sum(sitting.bill_uncollected for sitting in graded), self.provider.cache
         return Quiz(asker.name, self.budget, scores, uncollected, questions, skipped, asker.spent, cache, self.price)
 
-    def _policy(self, name: str, asker: Asker, recording: Recording) -> Policy:
+    def _policy(self, name: str, asker: Asker, recording: Recording) -> Strategy:
         room = self.budget - recording.schema_tokens
         if name == SUMMARISER:
             return Summariser(partial(write_note, asker, "summary"), room, recording.sizes, recording.messages)
@@ -195,7 +195,7 @@ class _Exam:
         writer = asker if name == HANDOFF else None
         return CollectorWithNotes(self.gc, self.budget, self.provider, recording.schema_tokens, writer)
 
-    def _ending(self, recording: Recording, policy: Policy) -> Ending:
+    def _ending(self, recording: Recording, policy: Strategy) -> Ending:
         return ending(recording, policy, self.budget, self.provider.cache, self.price)
 
 

@@ -23,7 +23,7 @@ class Part:
 
 
 @dataclass(frozen=True)
-class Commit:
+class CommitShown:
     call: int
     reason: str
     before: tuple[Part, ...]
@@ -32,7 +32,7 @@ class Commit:
 
 
 @dataclass(frozen=True)
-class Change:
+class ChangeShown:
     call: int
     fate: Fate
     reason: str = ""
@@ -46,7 +46,7 @@ class Item:
     label: str
     tokens: int
     text: str
-    changes: tuple[Change, ...]
+    changes: tuple[ChangeShown, ...]
 
 
 @dataclass(frozen=True)
@@ -81,6 +81,6 @@ class Report:
     """What the columns mean."""
     lines: tuple[Line, ...]
     """No collection first, the collector last."""
-    commits: tuple[Commit, ...]
+    commits: tuple[CommitShown, ...]
     items: tuple[Item, ...]
     events: tuple[Event, ...]

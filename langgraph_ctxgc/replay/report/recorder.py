@@ -6,13 +6,13 @@ from typing import cast
 
 from langchain_core.messages import AIMessage, BaseMessage
 
-from langgraph_ctxgc.core.heap import Heap
-from langgraph_ctxgc.core.objects import HeapObject, owner_of
-from langgraph_ctxgc.replay.policies import Policy, Prompt
-from langgraph_ctxgc.replay.report.model import Change, Commit, Fate, Item, Part
+from langgraph_ctxgc.formats.values import as_json, strings_in
+from langgraph_ctxgc.history.heap import Heap
+from langgraph_ctxgc.history.objects import HeapObject, owner_of
+from langgraph_ctxgc.replay.policies import Prompt, Strategy
+from langgraph_ctxgc.replay.report.model import ChangeShown, CommitShown, Fate, Item, Part
 from langgraph_ctxgc.replay.sizes import Sizes
 from langgraph_ctxgc.storage.audit import Event
-from langgraph_ctxgc.text.values import as_json, strings_in
 
 _FATES: dict[str, Fate] = {"trim": "trimmed", "prune": "pruned", "mask": "masked", "fold": "folded"}
 _ROLES = {"human": "user", "ai": "assistant"}
@@ -21,12 +21,12 @@ _ROLES = {"human": "user", "ai": "assistant"}
 class ReportRecorder:
     """Gathers the data of a report while it passes on the prompts of another policy."""
 
-    def __init__(self, policy: Policy, sizes: Sizes) -> None:
+    def __init__(self, policy: Strategy, sizes: Sizes) -> None:
         self._policy, self._sizes = policy, sizes
         self.layers: list[tuple[int, int, int, int]] = []
-        self.commits: list[Commit] = []
+        self.commits: list[CommitShown] = []
         self._arrivals: list[int] = []  # for each message, the first call that could see it
-        self._changes: defaultdict[str, dict[int, Change]] = defaultdict(dict)
+        self._changes: defaultdict[str, dict[int, ChangeShown]] = defaultdict(dict)
         self._undoable: list[dict[str, Fate]] = []  # for each commit that stands, the fates before it
         self._previous: list[BaseMessage] = []
 
@@ -38,12 +38,12 @@ class ReportRecorder:
                 self._undoable.append({owner: self._latest(owner) for owner in map(owner_of, event.addresses)})
             elif event.kind == "rollback" and self._undoable:
                 for owner, fate in self._undoable.pop().items():
-                    self._changes[owner][call] = Change(call, fate, "the commit was undone")
+                    self._changes[owner][call] = ChangeShown(call, fate, "the commit was undone")
             for address, fate, reason in _changes_in(event):
-                self._changes[owner_of(address)][call] = Change(call, fate, reason)
+                self._changes[owner_of(address)][call] = ChangeShown(call, fate, reason)
             if event.kind == "commit":
                 before, after = self._parts([*self._previous, *new]), self._parts(prompt.messages)
-                self.commits.append(Commit(call, reason_of(event), before, after))
+                self.commits.append(CommitShown(call, reason_of(event), before, after))
         layers = [event.detail["layers"] for event in prompt.events if event.kind == "call"][-1]
         self.layers.append(cast(tuple[int, int, int, int], tuple(layers[f"L{n}"] for n in range(4))))
         self._previous = prompt.messages
@@ -53,7 +53,7 @@ class ReportRecorder:
         for item in heap.objects:
             if item.start < len(self._arrivals):
                 call, messages = self._arrivals[item.start], heap.messages_of(item)
-                changes = {call: Change(call, "shown"), **self._changes[item.address]}
+                changes = {call: ChangeShown(call, "shown"), **self._changes[item.address]}
                 text = "\n\n".join(map(text_with_calls, messages))
                 yield Item(item.address, label_of(item), self._sizes.total(messages), text, tuple(changes.values()))
 

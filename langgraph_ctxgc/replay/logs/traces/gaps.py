@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 
 from langchain_core.messages import AIMessage
 
+from langgraph_ctxgc.formats.json_records import JsonNode
 from langgraph_ctxgc.replay.logs.conversation import NO_RESULT, Conversation
 from langgraph_ctxgc.replay.logs.traces.services import Span
-from langgraph_ctxgc.text.json_records import JsonNode
 
 _LANGSMITH_RUNS = 1_000
 """`langsmith trace export` writes no more of one trace."""

@@ -5,11 +5,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from langgraph_ctxgc.formats.json_records import JsonNode
+from langgraph_ctxgc.formats.values import as_json
 from langgraph_ctxgc.replay.logs import chat
 from langgraph_ctxgc.replay.logs.content import CALL_BLOCKS, RESULT_BLOCKS, text_of
 from langgraph_ctxgc.replay.logs.conversation import ChatMessage, ReportedUsage
-from langgraph_ctxgc.text.json_records import JsonNode
-from langgraph_ctxgc.text.values import as_json
 
 _AROUND_PROMPT = ("messages", "contents", "input", "prompt", "args", "kwargs", "request", "body")
 _AROUND_REPLY = ("generations", "choices", "candidates", "message", "messages", "output", "content", "response")
@@ -36,7 +36,7 @@ class Payloads:
 
 
 @dataclass(frozen=True)
-class Exchange:
+class TracedCall:
     """What one model call sent and got back."""
 
     prompt: tuple[ChatMessage, ...]
@@ -54,7 +54,7 @@ class Exchange:
     """Its prompt or its reply is JSON that breaks off, and so was not read."""
 
 
-def exchange_of(found: Payloads) -> Exchange:
+def exchange_of(found: Payloads) -> TracedCall:
     attributes, response = found.attributes, found.response
     settings = [found.request, found.request.get("config"), response]
     inputs = [
@@ -86,7 +86,7 @@ def exchange_of(found: Payloads) -> Exchange:
     ]
     counts = {"prompt_tokens": attributes.get(*_INPUT_TOKENS).value}
     counts["prompt_token_details"] = {"cache_read": attributes.get(*_CACHED_TOKENS).value}
-    return Exchange(
+    return TracedCall(
         prompt=tuple(prompt),
         reply=reply,
         plain=bool(plain),

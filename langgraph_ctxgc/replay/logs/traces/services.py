@@ -7,8 +7,8 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
-from langgraph_ctxgc.replay.logs.traces.payloads import Exchange, Payloads, exchange_of, first_text
-from langgraph_ctxgc.text.json_records import JsonNode, too_deep
+from langgraph_ctxgc.formats.json_records import JsonNode, too_deep
+from langgraph_ctxgc.replay.logs.traces.payloads import Payloads, TracedCall, exchange_of, first_text
 
 _THREAD = ("thread_id", "session_id", "conversation_id", "gen_ai.conversation.id", "session.id", "langfuse.session.id")
 _OBSERVATIONS = {"generation", "span", "event", "agent", "tool", "chain", "retriever", "evaluator", "embedding"}
@@ -38,7 +38,7 @@ class Span:
     namespace: str = ""
     """LangGraph's path to the node that ran."""
     failed: bool = False
-    exchange: Exchange | None = None
+    exchange: TracedCall | None = None
     cut_metadata: tuple[str, ...] = ()
     """The keys whose values the service cut short."""
 

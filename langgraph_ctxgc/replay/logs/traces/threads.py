@@ -10,9 +10,9 @@ from dataclasses import dataclass, replace
 from itertools import accumulate
 
 from langgraph_ctxgc.replay.logs.conversation import ChatMessage, Conversation, ConversationBuilder
-from langgraph_ctxgc.replay.logs.traces.payloads import Exchange
+from langgraph_ctxgc.replay.logs.traces.payloads import TracedCall
 from langgraph_ctxgc.replay.logs.traces.services import Span
-from langgraph_ctxgc.text.tokens import count_tokens
+from langgraph_ctxgc.tokens import count_tokens
 
 _PLAIN_LOOKBACK = 20
 """How many earlier calls a prompt of plain text is compared with."""
@@ -21,7 +21,7 @@ _PLAIN_LOOKBACK = 20
 @dataclass(eq=False)
 class _Call:
     span: Span
-    exchange: Exchange
+    exchange: TracedCall
     reply: ChatMessage
     previous: "_Call | None" = None
     added: Sequence[ChatMessage] = ()

@@ -1,0 +1,1 @@
+"""How many tokens a request may have, and how the provider counts them."""

@@ -1,0 +1,1 @@
+"""One model call from start to end. Begin at `Collector.prepare` in `collector.py`."""

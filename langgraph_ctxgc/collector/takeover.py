@@ -1,0 +1,20 @@
+"""A worker that meets a long thread takes the digest from the audit log, since writing it again reads every step."""
+
+from contextlib import suppress
+
+from langgraph_ctxgc.calls.context import CallContext
+from langgraph_ctxgc.errors import StoreError
+from langgraph_ctxgc.view.view import adopt_digest, has_digest
+
+_LONG = 200  # objects
+
+
+def recover_digest(context: CallContext) -> None:
+    """Only if the history still begins with all that the last request was made from."""
+    origin, heap, state = context.call.origin, context.heap, context.state
+    if not (state.commit and origin.store and origin.scope) or len(heap.objects) < _LONG or has_digest(heap):
+        return
+    last = heap.get(state.sent.newest)
+    if last and (last.chain, context.call.recall) == (state.sent.chain, state.sent.recall):
+        with suppress(StoreError):
+            adopt_digest(heap, state.commit, origin.store.audit.latest_request(origin.scope))

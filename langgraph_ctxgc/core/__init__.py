@@ -1,1 +1,0 @@
-"""The collector itself: pure functions of a history and a small state. No I/O, no graph."""

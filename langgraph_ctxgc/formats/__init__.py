@@ -1,0 +1,1 @@
+"""Files, JSON, times and Unicode."""

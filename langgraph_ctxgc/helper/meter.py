@@ -1,0 +1,50 @@
+"""Counts the tokens of every call to the helper model, retries and late answers included."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+from uuid import UUID
+
+from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.messages import BaseMessage
+from langchain_core.outputs import LLMResult
+
+
+@dataclass(frozen=True)
+class HelperUsage:
+    calls: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    reported: bool = field(default=False, compare=False)
+    """The provider gave these figures."""
+
+    def __add__(self, other: "HelperUsage") -> "HelperUsage":
+        return HelperUsage(
+            self.calls + other.calls, self.input_tokens + other.input_tokens, self.output_tokens + other.output_tokens
+        )
+
+
+class Meter(BaseCallbackHandler):
+    """Takes the provider's figures, and counts for itself where there are none, as after an error."""
+
+    def __init__(self, count: Callable[[str], int], record: Callable[[HelperUsage], None]) -> None:
+        self._count = count
+        self._record = record
+        self._sent: dict[UUID, list[BaseMessage]] = {}
+
+    def on_chat_model_start(self, serialized: Any, messages: list[list[BaseMessage]], **kwargs: Any) -> None:
+        self._sent[kwargs["run_id"]] = messages[0]
+
+    def on_llm_end(self, response: LLMResult, **kwargs: Any) -> None:
+        sent = self._sent.pop(kwargs["run_id"], [])
+        reply = getattr(response.generations[0][0], "message", None)
+        if reported := getattr(reply, "usage_metadata", None):
+            self._record(HelperUsage(1, reported["input_tokens"], reported["output_tokens"], reported=True))
+        else:
+            self._record(HelperUsage(1, self._size(sent), self._size([reply] if reply else [])))
+
+    def on_llm_error(self, error: BaseException, **kwargs: Any) -> None:
+        self._record(HelperUsage(1, self._size(self._sent.pop(kwargs["run_id"], []))))
+
+    def _size(self, messages: list[BaseMessage]) -> int:
+        return sum(self._count(f"{message.text}{getattr(message, 'tool_calls', None) or ''}") for message in messages)

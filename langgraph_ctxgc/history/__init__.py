@@ -1,0 +1,1 @@
+"""A message history, read as addressed objects: steps, turns and failures."""
