@@ -22,8 +22,7 @@ from langchain_core.tools import StructuredTool, ToolException
 from langgraph.checkpoint.memory import InMemorySaver
 from pydantic import Field
 
-from langgraph_ctxgc import ContextGC
-from langgraph_ctxgc.storage.audit import Event
+from langgraph_ctxgc import ContextGC, Event
 
 WORKLOADS = Path(__file__).with_name("honest_workloads.json")
 CONFIG = {"configurable": {"thread_id": "1"}, "recursion_limit": 10_000}

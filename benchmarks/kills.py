@@ -20,8 +20,7 @@ from typing import Any
 from langchain_core.messages import AIMessage
 from langgraph.graph import START, MessagesState, StateGraph
 
-from langgraph_ctxgc.errors import StoreError
-from langgraph_ctxgc.saver import GCSaver
+from langgraph_ctxgc import GCSaver, StoreError
 
 KILLS_PER_THREAD = 5
 PRUNE_CHANCE = 0.1

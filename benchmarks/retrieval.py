@@ -19,10 +19,9 @@ from statistics import mean
 import numpy as np
 import yaml
 
+from langgraph_ctxgc import Fact, OnnxEmbeddings, Scope
 from langgraph_ctxgc.facts.chunks import passages
-from langgraph_ctxgc.facts.embedder import OnnxEmbeddings
 from langgraph_ctxgc.facts.engine import FactEngine
-from langgraph_ctxgc.facts.fact import Fact, Scope
 from langgraph_ctxgc.storage.opening import open_database
 
 SCOPES = [Scope("benchmark")]

@@ -18,9 +18,8 @@ import chromadb
 import numpy as np
 from retrieval import agent_sentences
 
-from langgraph_ctxgc.facts.embedder import OnnxEmbeddings
+from langgraph_ctxgc import Fact, OnnxEmbeddings, Scope
 from langgraph_ctxgc.facts.engine import FactEngine
-from langgraph_ctxgc.facts.fact import Fact, Scope
 from langgraph_ctxgc.storage.opening import open_database
 
 SCOPES = [Scope(thread_id="new"), Scope("benchmark"), Scope()]

@@ -8,9 +8,9 @@ from langchain_core.messages import BaseMessage
 
 from langgraph_ctxgc.calls.context import CallContext
 from langgraph_ctxgc.calls.model_call import CallOrigin
-from langgraph_ctxgc.digest.evicted import still_needed
 from langgraph_ctxgc.errors import Alerts, StoreError
 from langgraph_ctxgc.history.objects import HeapObject
+from langgraph_ctxgc.history.turns import still_needed
 from langgraph_ctxgc.view.view import View
 
 

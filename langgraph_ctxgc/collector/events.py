@@ -1,14 +1,17 @@
 """Describe what the collector did, for the audit log, logging, streams and callbacks."""
 
 from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
 
 from langgraph_ctxgc.formats.unicode import sha256
 from langgraph_ctxgc.history.objects import HeapObject
-from langgraph_ctxgc.planning.plan import Plan
 from langgraph_ctxgc.state import Edit, Note, State
 from langgraph_ctxgc.storage.audit import Event
 from langgraph_ctxgc.view.lookup import text_at
 from langgraph_ctxgc.view.view import View
+
+if TYPE_CHECKING:
+    from langgraph_ctxgc.planning.plan import Plan
 
 
 def trim_events(view: View, edits: Sequence[Edit]) -> Iterable[Event]:
@@ -24,7 +27,7 @@ def trim_events(view: View, edits: Sequence[Edit]) -> Iterable[Event]:
             yield Event(view.inputs.now, "trim", edit.reason, [edit.address], [record["sha256"]], *sizes, record)
 
 
-def plan_events(view: View, plan: Plan, reason: str, *, committed: bool) -> Iterable[Event]:
+def plan_events(view: View, plan: "Plan", reason: str, *, committed: bool) -> Iterable[Event]:
     now, sizes = view.inputs.now, (plan.tokens_before, plan.tokens_after)
     addresses = [edit.address for edit in plan.edits]
     figures = {"expected_loss": round(plan.expected_loss, 3), "cache_cost": round(plan.cache_cost)}

@@ -3,16 +3,16 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from itertools import islice, pairwise
+from itertools import islice
 
 from langgraph_ctxgc.digest.files_in_hand import files_in_hand
 from langgraph_ctxgc.digest.log import Log
 from langgraph_ctxgc.digest.user_words import choose_words
 from langgraph_ctxgc.formats.unicode import encodable, sha256
-from langgraph_ctxgc.history.failures import open_failures
+from langgraph_ctxgc.history.failures import open_failures, unlisted_failures
 from langgraph_ctxgc.history.heap import Heap
 from langgraph_ctxgc.history.objects import HeapObject
-from langgraph_ctxgc.history.turns import first_answer, is_short_answer, with_its_context
+from langgraph_ctxgc.history.turns import first_answer, with_its_context
 from langgraph_ctxgc.state import EvictedSummary, Sent, State
 from langgraph_ctxgc.tokens import count_tokens
 
@@ -76,22 +76,6 @@ def summarise_evicted(
 def _first_reply(leaving: Sequence[HeapObject], heap: Heap) -> str:
     reply = first_answer(heap.objects, heap.task) if heap.task else None
     return reply.address if reply and reply in leaving else ""
-
-
-def still_needed(objects: Sequence[HeapObject], old: Sequence[HeapObject]) -> set[str]:
-    """Addresses that must not leave with `old`: the question to an answer that stays."""
-    leaving = set(old)
-    return {a.address for a, b in pairwise(objects) if a in leaving and b not in leaving and is_short_answer(a, b)}
-
-
-def unlisted_failures(evicted: EvictedSummary, later: Sequence[HeapObject]) -> list[str]:
-    """The subjects that no later call has tried again."""
-    tried = (
-        {x.action.subject for item in later for x in item.exchanges if x.failure or x.succeeded}
-        if evicted.unlisted
-        else set()
-    )
-    return [subject for subject in evicted.unlisted if subject not in tried]
 
 
 def _findings(earlier: Sequence[str], leaving: Sequence[HeapObject], tokens: int) -> tuple[str, ...]:

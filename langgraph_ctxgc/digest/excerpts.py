@@ -12,10 +12,10 @@ from itertools import groupby
 from weakref import WeakKeyDictionary
 
 from langgraph_ctxgc.digest.log import SHORT_RESULT, Part, whole_result
-from langgraph_ctxgc.digest.steps import call_with_arguments
-from langgraph_ctxgc.digest.stubs import outcome
 from langgraph_ctxgc.formats.values import labelled_strings
+from langgraph_ctxgc.history.labels import call_with_arguments
 from langgraph_ctxgc.history.objects import RECALL_TOOL, Exchange, HeapObject, Text
+from langgraph_ctxgc.history.stubs import outcome
 from langgraph_ctxgc.results.records import records_in
 from langgraph_ctxgc.search.names import lines_in
 from langgraph_ctxgc.search.statements import sentences_in

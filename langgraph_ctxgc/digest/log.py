@@ -4,11 +4,11 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
 
-from langgraph_ctxgc.digest.steps import call_with_arguments, count_line
-from langgraph_ctxgc.digest.stubs import outcome
 from langgraph_ctxgc.formats.values import strings_in
 from langgraph_ctxgc.history.failures import open_error_lines
+from langgraph_ctxgc.history.labels import call_with_arguments, count_line
 from langgraph_ctxgc.history.objects import RECALL_TOOL, Exchange, HeapObject
+from langgraph_ctxgc.history.stubs import outcome
 from langgraph_ctxgc.results.shorten import clip
 from langgraph_ctxgc.search.terms import holds
 from langgraph_ctxgc.tokens import count_tokens

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 from langgraph_ctxgc.budget.inputs import ViewInputs
 from langgraph_ctxgc.digest import Digest, digest_of
-from langgraph_ctxgc.digest.evicted import unlisted_failures
 from langgraph_ctxgc.digest.excerpts import Excerpts
 from langgraph_ctxgc.digest.files_in_hand import files_in_hand
 from langgraph_ctxgc.digest.log import Log
@@ -17,7 +16,7 @@ from langgraph_ctxgc.digest.working_set import (
     plan_section,
     tables_section,
 )
-from langgraph_ctxgc.history.failures import open_failures
+from langgraph_ctxgc.history.failures import open_failures, unlisted_failures
 from langgraph_ctxgc.history.heap import Heap
 from langgraph_ctxgc.history.objects import HeapObject, Text
 from langgraph_ctxgc.history.turns import first_answer, with_its_context

@@ -9,7 +9,6 @@ from functools import cached_property
 
 from langchain_core.messages import ToolMessage
 
-from langgraph_ctxgc.digest.stubs import MASKED_ARGUMENT
 from langgraph_ctxgc.errors import StoreError
 from langgraph_ctxgc.guards import doubts
 from langgraph_ctxgc.guards.carried import StoredState
@@ -22,6 +21,7 @@ from langgraph_ctxgc.guards.pending import Objection, PendingCall
 from langgraph_ctxgc.guards.settings import ACTING, Effect, Guards, effect_of, is_declared
 from langgraph_ctxgc.guards.side_effects import find_duplicate, find_forgotten, outcome_of, successes
 from langgraph_ctxgc.history.objects import Exchange, Text
+from langgraph_ctxgc.history.stubs import MASKED_ARGUMENT
 from langgraph_ctxgc.providers.blocks import text_of
 from langgraph_ctxgc.results.actions import fingerprint
 from langgraph_ctxgc.storage.audit import AuditScope

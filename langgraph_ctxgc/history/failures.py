@@ -14,7 +14,7 @@ from langgraph_ctxgc.history.turns import newest_first
 from langgraph_ctxgc.markers import inline, quote
 from langgraph_ctxgc.results.outcome import ODD, RULES_OUT, Diagnosis, found_nothing
 from langgraph_ctxgc.results.repeats import essence
-from langgraph_ctxgc.state import Failure
+from langgraph_ctxgc.state import EvictedSummary, Failure
 
 # Part of ordinary work: a red test, a mistyped path, a time-out.
 _ROUTINE = ("check", "slip", "transient")
@@ -191,3 +191,13 @@ def _family(exchange: Exchange) -> str:
 
 def _clock(at: float) -> str:
     return datetime.fromtimestamp(at, UTC).strftime("%b %d %H:%MZ")
+
+
+def unlisted_failures(evicted: EvictedSummary, later: Sequence[HeapObject]) -> list[str]:
+    """The subjects that no later call has tried again."""
+    tried = (
+        {x.action.subject for item in later for x in item.exchanges if x.failure or x.succeeded}
+        if evicted.unlisted
+        else set()
+    )
+    return [subject for subject in evicted.unlisted if subject not in tried]

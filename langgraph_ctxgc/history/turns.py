@@ -97,3 +97,9 @@ def first_answer(objects: Sequence[HeapObject], task: HeapObject) -> HeapObject 
     """The reply that ended the turn of the first request, if the user has spoken since."""
     pairs = pairwise(islice(objects, task.index, None))
     return next((a for a, b in pairs if is_reply(a) and b.kind == "user"), None)
+
+
+def still_needed(objects: Sequence[HeapObject], old: Sequence[HeapObject]) -> set[str]:
+    """Addresses that must not leave with `old`: the question to an answer that stays."""
+    leaving = set(old)
+    return {a.address for a, b in pairwise(objects) if a in leaving and b not in leaving and is_short_answer(a, b)}

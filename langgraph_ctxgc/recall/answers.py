@@ -6,9 +6,8 @@ from itertools import islice
 
 from langchain_core.messages import HumanMessage
 
-from langgraph_ctxgc.digest.evicted import unlisted_failures
 from langgraph_ctxgc.errors import InputError, StoreError
-from langgraph_ctxgc.history.failures import describe, open_failures
+from langgraph_ctxgc.history.failures import describe, open_failures, unlisted_failures
 from langgraph_ctxgc.history.heap import LONG_ADDRESS, Heap
 from langgraph_ctxgc.markers import quote
 from langgraph_ctxgc.recall.archived import ArchivedHistory

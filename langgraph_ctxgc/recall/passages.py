@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from langgraph_ctxgc.digest.steps import call_label
 from langgraph_ctxgc.formats.exact_json import parse_exact
 from langgraph_ctxgc.formats.values import labelled_strings
+from langgraph_ctxgc.history.labels import call_label
 from langgraph_ctxgc.history.objects import RECALL_TOOL, HeapObject, Text
 from langgraph_ctxgc.history.sources import Source, sources_of
 from langgraph_ctxgc.search.statements import Statement

@@ -1,8 +1,8 @@
 """The text that an address names, byte for byte."""
 
-from langgraph_ctxgc.digest.steps import step_line
 from langgraph_ctxgc.formats.values import as_text
 from langgraph_ctxgc.history.heap import Heap
+from langgraph_ctxgc.history.labels import step_line
 from langgraph_ctxgc.history.objects import HeapObject
 
 

@@ -7,9 +7,9 @@ from typing import Any, cast
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
 
 from langgraph_ctxgc.budget.inputs import ViewInputs
-from langgraph_ctxgc.digest import stubs
 from langgraph_ctxgc.formats.unicode import encodable
 from langgraph_ctxgc.formats.values import as_json
+from langgraph_ctxgc.history import stubs
 from langgraph_ctxgc.history.media_words import describe_media
 from langgraph_ctxgc.history.objects import Exchange, HeapObject
 from langgraph_ctxgc.markers import block, data, defuse, inline, pointer

@@ -3,7 +3,7 @@ from contextlib import ExitStack, closing
 
 import pytest
 
-from langgraph_ctxgc.facts.embedder import OnnxEmbeddings
+from langgraph_ctxgc import OnnxEmbeddings
 from langgraph_ctxgc.storage.codec import Codec
 from langgraph_ctxgc.storage.encryption import encrypt_with
 from langgraph_ctxgc.storage.opening import open_database

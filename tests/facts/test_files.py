@@ -6,8 +6,7 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from langgraph_ctxgc.errors import ContextGCWarning, InputError
-from langgraph_ctxgc.facts.fact import Evidence, Fact, Scope
+from langgraph_ctxgc import ContextGCWarning, Evidence, Fact, InputError, Scope
 from langgraph_ctxgc.facts.fact_files import read_facts
 
 RECORDS = [

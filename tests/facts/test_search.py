@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from langgraph_ctxgc import Fact, Scope
 from langgraph_ctxgc.facts.engine import FactEngine
-from langgraph_ctxgc.facts.fact import Fact, Scope
 from tests.support.databases import database, location  # noqa: F401
 from tests.support.facts import WordEmbeddings
 

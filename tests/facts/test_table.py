@@ -2,9 +2,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from langgraph_ctxgc.errors import InputError
+from langgraph_ctxgc import Fact, InputError, Scope
 from langgraph_ctxgc.facts.engine import FactEngine
-from langgraph_ctxgc.facts.fact import Fact, Scope
 from tests.support.databases import database, location  # noqa: F401
 
 

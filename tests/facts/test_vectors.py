@@ -11,8 +11,7 @@ import chromadb
 import pytest
 from langgraph.checkpoint.serde.encrypted import EncryptedSerializer
 
-from langgraph_ctxgc.errors import ContextGCWarning
-from langgraph_ctxgc.facts.fact import Fact, Scope
+from langgraph_ctxgc import ContextGCWarning, Fact, Scope
 from langgraph_ctxgc.facts.vectors import purge_thread
 from tests.support.facts import WordEmbeddings
 

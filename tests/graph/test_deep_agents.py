@@ -6,8 +6,7 @@ from deepagents import create_deep_agent
 from langchain_core.messages import AIMessage
 from langgraph.checkpoint.memory import InMemorySaver
 
-from langgraph_ctxgc import ContextGC
-from langgraph_ctxgc.errors import ContextGCWarning
+from langgraph_ctxgc import ContextGC, ContextGCWarning
 from tests.support.agents import THREAD, Scripted, call, read_file, reads, say, source, text
 from tests.support.mock_providers import AnthropicServer, read, reading
 from tests.support.mock_server import with_notes

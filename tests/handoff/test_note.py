@@ -9,8 +9,7 @@ from langchain_core.exceptions import ContextOverflowError
 from langchain_core.messages import AIMessage, HumanMessage, RemoveMessage
 from langgraph.checkpoint.memory import InMemorySaver
 
-from langgraph_ctxgc import Collection, ContextGC, GCSaver
-from langgraph_ctxgc.errors import ContextGCWarning, InputError, SettingsError
+from langgraph_ctxgc import Collection, ContextGC, ContextGCWarning, GCSaver, InputError, SettingsError
 from langgraph_ctxgc.graph import errands
 from tests.support.agents import THREAD, breaks, build, call, read_file, reads, say, shell, size, text, wire
 from tests.support.note_writer import NoteWriter, assert_repeats_the_last_request

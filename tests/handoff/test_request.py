@@ -21,8 +21,7 @@ from langgraph.graph import START, StateGraph
 from langgraph.prebuilt import ToolNode, tools_condition
 from pydantic import BaseModel
 
-from langgraph_ctxgc import ContextGC
-from langgraph_ctxgc.errors import ContextGCWarning
+from langgraph_ctxgc import ContextGC, ContextGCWarning
 from tests.support.agents import THREAD, State, assert_valid, breaks, build, call, read_file, reads, say, size, text
 from tests.support.mock_providers import SERVERS, AnthropicServer, read, reading
 from tests.support.note_writer import OPENING, NoteWriter, assert_repeats_the_last_request, is_handoff

@@ -8,7 +8,7 @@ from langchain_core.callbacks import get_usage_metadata_callback
 from langchain_core.messages import AIMessage
 from langgraph.graph import START, StateGraph
 
-from langgraph_ctxgc.errors import ContextGCWarning, SettingsError
+from langgraph_ctxgc import ContextGCWarning, SettingsError
 from langgraph_ctxgc.helper.edits import Proposal
 from langgraph_ctxgc.helper.helper_model import Helper
 from langgraph_ctxgc.helper.meter import HelperUsage

@@ -2,7 +2,7 @@ import gzip
 
 import pytest
 
-from langgraph_ctxgc.errors import InputError
+from langgraph_ctxgc import InputError
 from langgraph_ctxgc.formats.files import read_text
 
 TEXT = '{"note": "naïve 日本 🙂"}\n{"n": 2}\n'

@@ -5,7 +5,7 @@ import warnings
 
 import pytest
 
-from langgraph_ctxgc.errors import ContextGCWarning, InputError
+from langgraph_ctxgc import ContextGCWarning, InputError
 from langgraph_ctxgc.formats.timestamps import parse_time
 from langgraph_ctxgc.replay.loading import conversations_of
 from langgraph_ctxgc.replay.logs.conversation import NO_RESULT

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from langgraph_ctxgc.errors import InputError
+from langgraph_ctxgc import InputError
 from langgraph_ctxgc.formats.timestamps import parse_time
 
 MOMENT = datetime(2025, 1, 31, 14, 30, tzinfo=UTC).timestamp()

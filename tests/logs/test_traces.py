@@ -14,7 +14,7 @@ from langchain_core.tools import tool
 from langchain_core.tracers.langchain import LangChainTracer, wait_for_all_tracers
 from langgraph.checkpoint.memory import InMemorySaver
 
-from langgraph_ctxgc.errors import ContextGCWarning, InputError
+from langgraph_ctxgc import ContextGCWarning, InputError
 from langgraph_ctxgc.replay import replay
 from langgraph_ctxgc.replay.logs.read import read_log
 from langgraph_ctxgc.tokens import count_tokens

@@ -10,8 +10,7 @@ from langchain_core.messages import HumanMessage
 from langgraph.checkpoint.memory import InMemorySaver
 from pypdf import PdfWriter
 
-from langgraph_ctxgc import ContextGC
-from langgraph_ctxgc.errors import BudgetError
+from langgraph_ctxgc import BudgetError, ContextGC
 from langgraph_ctxgc.providers.blocks import media_of, media_tokens
 from langgraph_ctxgc.providers.catalog import provider_named
 from tests.support.agents import THREAD, Scripted, build, source

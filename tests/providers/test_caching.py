@@ -12,8 +12,7 @@ from langchain.agents.middleware import dynamic_prompt, wrap_model_call
 from langchain_anthropic.middleware import AnthropicPromptCachingMiddleware
 from langchain_core.messages import HumanMessage, SystemMessage
 
-from langgraph_ctxgc import Cache, ContextGC
-from langgraph_ctxgc.errors import ContextGCWarning
+from langgraph_ctxgc import Cache, ContextGC, ContextGCWarning
 from langgraph_ctxgc.providers.cache_markers import MarkableParts, place_markers
 from langgraph_ctxgc.providers.catalog import provider_of_model
 from tests.support.agents import THREAD, build, say

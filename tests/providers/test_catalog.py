@@ -3,8 +3,8 @@ from langchain_core.language_models import GenericFakeChatModel
 from langchain_core.messages import AIMessage
 from langchain_core.prompts import ChatPromptTemplate
 
-from langgraph_ctxgc.errors import SettingsError
-from langgraph_ctxgc.providers.catalog import Cache, input_window, provider_named, provider_of_model, provider_of_reply
+from langgraph_ctxgc import Cache, SettingsError
+from langgraph_ctxgc.providers.catalog import input_window, provider_named, provider_of_model, provider_of_reply
 from langgraph_ctxgc.providers.models import conflicts_of
 from tests.support.mock_providers import AnthropicServer, ChatServer, GeminiServer, ResponsesServer
 

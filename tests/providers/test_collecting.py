@@ -10,8 +10,7 @@ from langchain_core.messages import AIMessage, HumanMessage
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
 
-from langgraph_ctxgc import ContextGC
-from langgraph_ctxgc.errors import ContextGCWarning, SettingsError
+from langgraph_ctxgc import ContextGC, ContextGCWarning, SettingsError
 from tests.support.agents import THREAD, WAYS_IN, build, say
 from tests.support.mock_providers import (
     SERVERS,

@@ -6,8 +6,7 @@ import pytest
 from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
 
-from langgraph_ctxgc import Collection, ContextGC
-from langgraph_ctxgc.errors import ContextGCWarning
+from langgraph_ctxgc import Collection, ContextGC, ContextGCWarning
 from tests.support import mock_anthropic_tools as claude
 from tests.support.agents import THREAD, WAYS_IN, build, say
 from tests.support.mock_providers import AnthropicServer

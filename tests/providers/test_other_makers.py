@@ -6,8 +6,7 @@ import pytest
 from langchain_core.messages import AIMessage, HumanMessage
 from langgraph.checkpoint.memory import InMemorySaver
 
-from langgraph_ctxgc import ContextGC
-from langgraph_ctxgc.errors import ContextGCWarning
+from langgraph_ctxgc import ContextGC, ContextGCWarning
 from langgraph_ctxgc.providers.pairing import taking_turns
 from tests.support.agents import THREAD, WAYS_IN, build, call, history, say, step
 from tests.support.mock_anthropic import ChatBedrockServer, InvokeServer

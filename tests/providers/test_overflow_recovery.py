@@ -4,8 +4,7 @@ from langchain_core.messages import AIMessage
 from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
 
-from langgraph_ctxgc import ContextGC
-from langgraph_ctxgc.errors import BudgetError
+from langgraph_ctxgc import BudgetError, ContextGC
 from tests.support.agents import THREAD, Scripted, breaks, build, call, reads, say, size, source
 from tests.support.mock_providers import SERVERS, AnthropicServer, ChatServer, read, reading
 from tests.support.mock_server import with_notes

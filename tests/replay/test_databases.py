@@ -10,10 +10,9 @@ from langchain_core.messages import AIMessage, HumanMessage, RemoveMessage
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.graph import StateGraph, add_messages
 
-from langgraph_ctxgc.errors import InputError, StoreError
+from langgraph_ctxgc import GCSaver, InputError, StoreError
 from langgraph_ctxgc.replay import replay
 from langgraph_ctxgc.replay.databases import read_database
-from langgraph_ctxgc.saver import GCSaver
 from tests.saver.graphs import add_batches
 from tests.support.versions import has
 

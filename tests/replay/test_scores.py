@@ -5,9 +5,7 @@ from langchain.agents import create_agent
 from langchain.agents.middleware import ClearToolUsesEdit, SummarizationMiddleware
 from langchain_core.messages import AIMessage, HumanMessage
 
-from langgraph_ctxgc import ContextGC
-from langgraph_ctxgc.errors import SettingsError
-from langgraph_ctxgc.providers.catalog import Cache
+from langgraph_ctxgc import Cache, ContextGC, SettingsError
 from langgraph_ctxgc.replay import replay
 from langgraph_ctxgc.replay.policies import Prompt
 from langgraph_ctxgc.replay.recording import Recording

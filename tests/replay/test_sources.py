@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from langgraph_ctxgc.errors import ContextGCWarning, InputError
+from langgraph_ctxgc import ContextGCWarning, InputError
 from langgraph_ctxgc.replay import replay
 from tests.support.log_samples import SAMPLES
 from tests.support.recordings import reading_session, save

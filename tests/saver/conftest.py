@@ -5,7 +5,7 @@ import pytest
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.sqlite import SqliteSaver
 
-from langgraph_ctxgc.saver import GCSaver
+from langgraph_ctxgc import GCSaver
 from tests.support.databases import location, postgres_location  # noqa: F401
 
 

@@ -13,10 +13,8 @@ from langgraph.checkpoint.serde.encrypted import EncryptedSerializer
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.checkpoint.sqlite import SqliteSaver
 
-from langgraph_ctxgc import ContextGC, Guards, SettingsError
-from langgraph_ctxgc.errors import StoreError
-from langgraph_ctxgc.saver import GCSaver
-from langgraph_ctxgc.storage.audit import AuditEntry, AuditScope, Event
+from langgraph_ctxgc import ContextGC, Event, GCSaver, Guards, SettingsError, StoreError
+from langgraph_ctxgc.storage.audit import AuditEntry, AuditScope
 from langgraph_ctxgc.storage.opening import open_database
 from langgraph_ctxgc.storage.store import Store
 from tests.saver.graphs import chat, talk, thread

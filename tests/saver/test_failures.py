@@ -1,8 +1,7 @@
 import pytest
 
 from benchmarks import kills
-from langgraph_ctxgc.errors import StoreError
-from langgraph_ctxgc.saver import GCSaver
+from langgraph_ctxgc import GCSaver, StoreError
 from tests.saver.graphs import chat, history, talk, thread
 
 

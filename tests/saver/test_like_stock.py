@@ -13,7 +13,7 @@ from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.graph import START, StateGraph
 from langgraph.types import Command, Overwrite, Send, interrupt
 
-from langgraph_ctxgc.saver import GCSaver
+from langgraph_ctxgc import GCSaver
 from tests.saver.graphs import CHANNELS, answer, chat, history, ids, question, state_with, talk, thread
 from tests.support.versions import has
 

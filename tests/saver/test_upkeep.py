@@ -7,8 +7,7 @@ from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.graph import START, StateGraph
 from langgraph.types import Command, Send, interrupt
 
-from langgraph_ctxgc.errors import InputError
-from langgraph_ctxgc.saver import GCSaver
+from langgraph_ctxgc import GCSaver, InputError
 from tests.saver.graphs import CHANNELS, answer, chat, count, history, ids, question, state_with, talk, thread
 
 

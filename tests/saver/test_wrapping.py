@@ -6,8 +6,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
 
-from langgraph_ctxgc.errors import InputError, SettingsError, StoreError
-from langgraph_ctxgc.saver import GCSaver
+from langgraph_ctxgc import GCSaver, InputError, SettingsError, StoreError
 from tests.saver.graphs import CHANNELS, chat, history, ids, question, talk, thread
 from tests.support.databases import postgres_location
 

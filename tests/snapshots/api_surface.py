@@ -28,6 +28,7 @@ RESULT_TYPES = {
 TUNED = {"Layers": {"user_words", "failures", "digest", "masked", "recent", "facts"}}
 # Without an underscore, yet named by no page or notebook.
 INTERNAL = {
+    "ContextGC": "name raise_error wrap_tool_call",
     "Fact": "from_record holds_at id merged redacted searchable to_record",
     "GCSaver": "aget_transcript get_transcript store",
     "Layers": "retained",

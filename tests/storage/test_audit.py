@@ -4,10 +4,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from langchain_core.messages import HumanMessage, SystemMessage, ToolMessage
 
-from langgraph_ctxgc import GCSaver
-from langgraph_ctxgc.errors import InputError
+from langgraph_ctxgc import Event, GCSaver, InputError
 from langgraph_ctxgc.storage import store as store_module
-from langgraph_ctxgc.storage.audit import AuditEntry, AuditScope, Event
+from langgraph_ctxgc.storage.audit import AuditEntry, AuditScope
 from langgraph_ctxgc.storage.opening import open_database
 from langgraph_ctxgc.storage.store import Store
 

@@ -9,7 +9,7 @@ from contextlib import closing, suppress
 import psycopg
 import pytest
 
-from langgraph_ctxgc.errors import SettingsError, StoreError
+from langgraph_ctxgc import SettingsError, StoreError
 from langgraph_ctxgc.storage.opening import open_database
 from tests.support.databases import postgres_location
 

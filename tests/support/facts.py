@@ -7,9 +7,8 @@ from collections import namedtuple
 
 from langchain_core.embeddings import Embeddings
 
-from langgraph_ctxgc.facts.api import Facts
+from langgraph_ctxgc import Facts, Scope
 from langgraph_ctxgc.facts.engine import FactEngine
-from langgraph_ctxgc.facts.fact import Scope
 
 SYNONYMS = {"automobile": "car", "physician": "doctor", "puppy": "dog"}
 

@@ -1,11 +1,11 @@
-"""How the digest names a call, a step and a run of steps."""
+"""How we name a call, a step and a run of steps."""
 
 import posixpath
 from collections import Counter
 from collections.abc import Sequence
 
-from langgraph_ctxgc.digest.stubs import outcome
 from langgraph_ctxgc.history.objects import Exchange, HeapObject
+from langgraph_ctxgc.history.stubs import outcome
 from langgraph_ctxgc.markers import inline, plural, quote
 
 _LISTED_TOOLS, _FOLDERS = 4, 1
