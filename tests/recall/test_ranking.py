@@ -2,6 +2,7 @@
 
 import json
 
+import pytest
 from langchain_core.messages import AIMessage
 
 from langgraph_ctxgc import Collection
@@ -58,13 +59,15 @@ def test_a_question_that_brings_on_a_commit_still_gets_its_answer():
     assert "Wexler" in chat.ask("Who built the cooling plant?")
 
 
-def test_a_search_that_finds_much_forces_no_commit():
+@pytest.mark.parametrize(("filled", "forces_a_commit"), [(5_300, False), (6_900, True)])
+def test_a_search_takes_the_room_that_is_left_unless_that_is_too_little(filled, forces_a_commit):
     chat = Chat(collection=Collection(threshold=1.0))
     notices = [f"The depot of {TOWNS[n % 12]} had a delay of {n} hours, by the harbour's log." for n in range(120)]
     chat.lives_through(*(step(call("lookup", page=n), "\n".join(notices[n::6])) for n in range(6)))
-    missing = 6_900 - chat.gc.thread(THREAD).events("call")[-1].tokens_after
+    missing = filled - chat.gc.thread(THREAD).events("call")[-1].tokens_after
     chat.send([AIMessage(" yes" * missing), *history("Go on.")])
-    assert chat.gc.thread(THREAD).events("call")[-1].tokens_after > 6_700
+    assert chat.gc.thread(THREAD).events("call")[-1].tokens_after > filled - 200
     commits = len(chat.gc.thread(THREAD).events("commit"))
     assert "delay" in chat.recall(query="Which depots had a delay?")
-    assert len(chat.gc.thread(THREAD).events("commit")) == commits and "delay" in text(chat.model.requests[-1])
+    assert len(chat.gc.thread(THREAD).events("commit")) == commits + forces_a_commit
+    assert "delay" in text(chat.model.requests[-1])
