@@ -35,7 +35,7 @@ class CallContext:
     """Why the collector cannot vouch for this request."""
     events: list[Event] = field(default_factory=list)
     notices: list[Note] = field(default_factory=list)
-    """The guards' notes, which are sent once."""
+    """Notes that are sent once."""
     commit_requested: bool = False
     rewritten: bool = False
     """Messages that were already sent have changed, so the cache breaks."""
