@@ -74,8 +74,8 @@ def _for_a_step(step: HeapObject, finder: Finder) -> list[Hit]:
         return []
 
     def is_news(piece: Piece) -> bool:
-        """What the agent said before is none when it says the same again, and one row of many may mislead."""
-        is_row = bool((table := piece.source.content.table) and table.rows > 1 and not table.holds_documents)
+        """What the agent said before is none when it says the same again, and a record is for a query."""
+        is_row = bool((table := piece.source.content.table) and not table.holds_documents)
         return piece.source.role not in ("remark", "sent") and not is_row and not finder.is_whole_in_view(piece)
 
     hits = index.search(cue, is_news, most_pieces=3, least=_FOR_A_STEP[1])

@@ -1,11 +1,11 @@
 """Commits wait for a cold cache, a clear saving or a full budget."""
 
 import pytest
-from langchain_core.messages import AIMessage
+from langchain_core.messages import AIMessage, HumanMessage
 from langgraph.checkpoint.memory import InMemorySaver
 
 from langgraph_ctxgc import Cache, Collection, ContextGC, ContextGCWarning
-from tests.support.agents import THREAD, Scripted, breaks, build, call, reads, say, size, text
+from tests.support.agents import THREAD, Scripted, breaks, build, call, reads, say, size, text, wire
 
 SMALL_READS = [call("read_file", path=f"src/part{n}.py", lines=4) for n in range(110)]
 
@@ -92,3 +92,57 @@ def test_the_agent_can_be_told_once_that_a_fold_is_coming():
     number = commits[0][0]
     assert [text(r).count("soon be folded") for r in model.requests[number - 2 : number + 1]] == [0, 1, 0]
     assert "soon be folded" not in text(run(SMALL_READS)[0].requests[number - 1])
+
+
+def test_a_pin_that_does_not_fit_forces_a_commit():
+    model, gc = Scripted(script=reads(3)), ContextGC(6_000, handoff=False, collection=Collection(threshold=1.0))
+    agent, thread = build("middleware", gc, model, checkpointer=InMemorySaver()), gc.thread(THREAD)
+    agent.invoke(say("Go."), THREAD)
+    model.script = [*model.script, "", " yes" * (5_850 - thread.events("call")[-1].tokens_after)]
+    agent.invoke(say("More."), THREAD)
+    thread.pin("long", rule := "Keep the ledger in euros. " * 30 + "Always.")
+    agent.invoke(say("Thanks."), THREAD)
+    assert rule in text(model.requests[-1]) and breaks(model.requests) == [len(model.requests) - 1]
+
+
+def test_a_rollback_stands_though_a_commit_would_be_free():
+    model, gc = Scripted(), ContextGC(16_000, handoff=False, cache=Cache.preset("none"))
+    agent, thread = build("middleware", gc, model, checkpointer=InMemorySaver()), gc.thread(THREAD)
+    for number in range(20):
+        if not thread.events("commit"):
+            model.script, model.played = reads(1, number), 0
+            agent.invoke(say("Go on."), THREAD)
+    assert thread.rollback().reason == "cache cold"
+    for _ in range(2):
+        agent.invoke(say("Thanks."), THREAD)
+    assert len(thread.events("commit")) == 1
+
+
+def test_misses_after_the_application_edits_the_history_do_not_count_against_the_cache(recwarn):
+    def uncached(request):
+        tokens = size(request)
+        usage = {"input_tokens": tokens, "output_tokens": 1, "total_tokens": tokens}
+        return AIMessage("Yes.", usage_metadata={**usage, "input_token_details": {"cache_read": 0}})
+
+    gc = ContextGC(32_000, provider="anthropic")
+    agent = build("middleware", gc, Scripted(script=[uncached] * 12), checkpointer=InMemorySaver())
+    for version in range(12):
+        draft = HumanMessage(f"Draft {version}:" + " word" * 6_000, id="draft")
+        agent.invoke({"messages": [draft, HumanMessage("Better?")]}, THREAD)
+    assert not [warning for warning in recwarn if "no cache reads" in str(warning.message)]
+
+
+def test_a_rollback_drops_reasoning_that_was_signed_over_the_digest():
+    def thinking(_):
+        return AIMessage([{"type": "thinking", "thinking": "Hm.", "signature": "s"}, {"type": "text", "text": "Yes."}])
+
+    model, gc = Scripted(script=[*reads(4), "", thinking]), ContextGC(9_000, handoff=False, provider="anthropic")
+    agent, thread = build("middleware", gc, model, checkpointer=InMemorySaver()), gc.thread(THREAD)
+    agent.invoke(say("Go."), THREAD)
+    thread.commit()
+    for turn in ("Think.", "Thanks."):
+        agent.invoke(say(turn), THREAD)
+    assert "signature" in str(wire(model.requests[-1]))
+    thread.rollback()
+    agent.invoke(say("Again."), THREAD)
+    assert "signature" not in str(wire(model.requests[-1]))

@@ -196,14 +196,14 @@ def test_a_copied_thread_has_its_own_copy_of_the_facts(new_gc, tmp_path):
 
 def test_a_graph_that_lacks_the_retriever_node_warns_once_it_has_facts(new_gc):
     gc = new_gc()
-    graph = build(
-        "nodes", gc, Scripted(script=[PUSH, "No.", TOUCH]), [read_file, shell({"git push origin main": DENIED})]
-    )
+    model = Scripted(script=[PUSH, "No.", TOUCH])
+    graph = build("nodes", gc, model, [read_file, shell({"git push origin main": DENIED})])
     graph.invoke(say("Push."), {"configurable": {"thread_id": "one"}})
     gc.facts.add(RULE, source="docs")
     with pytest.warns(ContextGCWarning, match="retriever_node") as caught:
         graph.invoke(say("Go on."))
     assert [warning.category for warning in caught].count(ContextGCWarning) == 1
+    assert not any(RULE in message.text for message in model.requests[-1])
 
 
 def test_facts_added_before_a_saver_is_known_reach_its_store_and_a_deleted_threads_do_not_stay(new_gc, tmp_path):

@@ -6,7 +6,7 @@ import pytest
 from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
 
-from langgraph_ctxgc import Collection, ContextGC, ContextGCWarning
+from langgraph_ctxgc import Cache, Collection, ContextGC, ContextGCWarning
 from tests.support import mock_anthropic_tools as claude
 from tests.support.agents import THREAD, WAYS_IN, build, say
 from tests.support.mock_providers import AnthropicServer
@@ -167,3 +167,15 @@ def test_search_results_stay_citable_and_a_note_stands_beside_them():
     assert server.rejections == []
     assert {part["type"] for content in newest for part in content[0]["content"]} == {"search_result"}
     assert any("<ctxgc-note" in str(content[1:]) for content in newest)
+
+
+def test_a_commit_that_is_only_cheap_waits_for_the_turn_to_end():
+    long_search = paused(claude.text("Looking. " * 600), search(1))
+    script = [*(Raw(read_report(n)) for n in range(5)), long_search, Raw(hits(1), DONE), Raw(DONE)]
+    with AnthropicServer(script) as server:
+        gc = ContextGC(7_500, handoff=False, provider="openai:gpt-5", cache=Cache.preset("none"))
+        agent = agent_on(server.model(), gc, before=continuing())
+        agent.invoke(say("Compare."), THREAD)
+        assert gc.thread(THREAD).events("commit") == []
+        agent.invoke(say("Thanks."), THREAD)
+    assert [event.reason for event in gc.thread(THREAD).events("commit")] == ["cache cold"]

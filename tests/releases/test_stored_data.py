@@ -8,7 +8,7 @@ from langgraph.checkpoint.serde.encrypted import EncryptedSerializer
 from langgraph_ctxgc import GCSaver
 from tests.releases.record import FOLDER, NOTE, NOTED, TAG, open_agent
 from tests.saver.test_encryption import Cipher, readable
-from tests.support.agents import THREAD, Scripted, say, source, text
+from tests.support.agents import THREAD, Scripted, breaks, say, source, text
 
 
 @pytest.mark.parametrize("recording", sorted(FOLDER.glob("*.db.gz")), ids=lambda path: path.name)
@@ -35,6 +35,8 @@ def test_a_recorded_thread_is_whole_and_goes_on(recording, tmp_path):
                 "Permission denied",
             ):
                 assert kept in text(model.requests[0])
+            # This release words the digest differently, which breaks the cache once.
+            assert thread.events("commit")[-1].reason == "history changed" and breaks(model.requests) == []
 
 
 @pytest.mark.parametrize("recording", sorted(FOLDER.glob("*.db.gz"))[1:], ids=lambda path: path.name)

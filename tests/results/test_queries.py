@@ -192,3 +192,9 @@ def test_records_are_found_however_they_are_framed(result, column):
 def test_a_count_over_whole_texts_says_so(result):
     said = answer("SELECT count(*) FROM stock", [call("stock")], answering("stock", result))
     assert "one row, whole in the column text" in said
+
+
+def test_one_id_with_a_leading_zero_keeps_its_column_text():
+    lockers = answering("lockers", json.dumps([{"code": code} for code in ("7", "12", "40", "007")]))
+    gc, _ = play([call("lockers")], lockers)
+    assert [row["code"] for row in gc.thread("one").query("SELECT code FROM lockers")] == ["7", "12", "40", "007"]

@@ -13,7 +13,20 @@ from langgraph.graph import END, START, StateGraph, add_messages
 from langgraph.prebuilt import ToolNode
 
 from langgraph_ctxgc import Collection, ContextGC, ContextGCWarning, GCSaver, InputError, SettingsError
-from tests.support.agents import THREAD, Scripted, State, build, call, read_file, reads, say, source, text
+from tests.support.agents import (
+    THREAD,
+    Scripted,
+    State,
+    build,
+    call,
+    history,
+    read_file,
+    reads,
+    say,
+    source,
+    step,
+    text,
+)
 
 OTHER = {"configurable": {"thread_id": "two"}}
 
@@ -167,6 +180,14 @@ def test_a_conversation_that_is_foreign_throughout_is_an_error():
     agent = build("middleware", ContextGC(8_000), Scripted(), checkpointer=InMemorySaver())
     with pytest.raises(InputError, match="Name their session in the config"):
         agent.invoke({"messages": [HumanMessage("Hello.", additional_kwargs={"session_id": "web-77"})]}, THREAD)
+
+
+def test_a_foreign_reply_takes_its_results_along():
+    task, reply, result, last = history("Go.", step(call("lookup"), "Her door code is 9921."), "Next.")
+    reply.additional_kwargs["session_id"], model = "web-77", Scripted()
+    with pytest.warns(ContextGCWarning, match="another session_id"):
+        build("middleware", ContextGC(8_000), model).invoke({"messages": [task, reply, result, last]}, THREAD)
+    assert "9921" not in text(model.requests[0])
 
 
 def test_stubs_do_not_point_to_a_recall_tool_of_the_users_own():
