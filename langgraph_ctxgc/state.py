@@ -187,7 +187,7 @@ class State:
     sent: Sent = field(default_factory=Sent)
     calibration: Calibration = field(default_factory=Calibration)
     entries: Mapping[str, Any] = field(default_factory=dict)
-    """What features keep. Only a `StateKey` reads or writes it."""
+    """What guards, metering and the rest keep. Only a `StateKey` reads or writes it."""
 
 
 @cache

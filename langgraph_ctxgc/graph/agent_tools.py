@@ -1,4 +1,4 @@
-"""Turn the features' tools into LangChain tools, and find the thread that calls them."""
+"""Turn our tools into LangChain tools, and find the thread that calls them."""
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
