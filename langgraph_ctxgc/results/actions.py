@@ -98,11 +98,6 @@ class Action:
     """Whether exit code 1 is its way to say no, as with `grep`, `diff` and `test`."""
     args: Mapping[str, Any] = field(default_factory=dict, compare=False, repr=False)
 
-    @property
-    def owes_a_report(self) -> bool:
-        """Whether its good result is a confirmation, so that any other remark is suspect."""
-        return self.acts and not self.verbs.isdisjoint(_DEEDS)
-
 
 def classify(tool: str, args: Mapping[str, Any]) -> Action:
     """Reads a call. Any tool name and any arguments are accepted."""

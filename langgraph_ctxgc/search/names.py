@@ -12,7 +12,6 @@ _UNGUESSABLE = re.compile(r"[_/.]|[a-z][A-Z]|[A-Za-z]\d|\d[A-Za-z]")
 _GUTTER = re.compile(
     r"^(?: {0,8}\d{1,7}(?:\t|→|:(?!\d\d\b) ?|-(?!\d)|\| ?)|[\w./-]{1,200}\.\w{1,6}[:-]\d{1,7}[:-])", re.MULTILINE
 )
-_JOINT = re.compile(r"[./]")
 _LONGEST_NAME = 160
 _SCANNED = 200_000
 # Shorter lines can be written again from memory, and longer ones are data.
@@ -59,11 +58,3 @@ def paragraphs_in(lines: Sequence[str]) -> Iterator[Paragraph]:
             if quotable:
                 yield Paragraph(start, end, quotable)
             start = end + barrier
-
-
-def parts_of(name: str) -> list[str]:
-    """The name, and what can be read off either end of it: a path's folder and file, a member and its owner."""
-    if "." not in name and "/" not in name:
-        return [name]
-    cuts = [match.start() for match in _JOINT.finditer(name)]
-    return [name, *(part for cut in cuts for part in (name[:cut], name[cut:], name[cut + 1 :]))]

@@ -8,7 +8,6 @@ from typing import Literal
 
 from langgraph_ctxgc.formats.unicode import byte_size
 from langgraph_ctxgc.search.terms import terms
-from langgraph_ctxgc.tokens import estimate_tokens
 
 Shape = Literal["sentence", "row", "record", "block"]
 
@@ -51,11 +50,6 @@ class Statement:
         hashes = _HASH.findall(self.text)
         words = terms(_HASH.sub(" ", self.text) if hashes else self.text)
         return tuple(dict.fromkeys([*words, *(f"={found.casefold()}" for found in hashes)]))
-
-    @cached_property
-    def rough_tokens(self) -> int:
-        """Good enough to rank by, at a fraction of the tokenizer's time."""
-        return estimate_tokens(self.text.replace("    ", ""))
 
 
 def statements_in(lines: Sequence[str], *, code: bool = False) -> Iterator[Statement]:
