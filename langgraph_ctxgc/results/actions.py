@@ -56,12 +56,10 @@ _INQUIRE = _names(
 )
 _QUESTIONS = _names("query q question instruction")
 _DEEDS = _names(
-    "add apply approve book cancel charge create delete deploy grant invite merge move pay post publish push refund "
-    "remove restart save schedule send set submit transfer update upload write"
-)
-_MORE_DEEDS = _names(
-    "assign attach change click close connect copy download edit enable disable export import install modify place "
-    "provision put register rename renew reserve reset restore revoke scale start stop sync"
+    "add apply approve assign attach book cancel change charge click close connect copy create delete deploy disable "
+    "download edit enable export grant import install invite merge modify move pay place post provision publish push "
+    "put refund register remove rename renew reserve reset restart restore revoke save scale schedule send set start "
+    "stop submit sync transfer update upload write"
 )
 _FILE_WORDS = _names("file files editor notebook")
 _PATCH_TARGET = re.compile(r"^(?:\*\*\* (?:Add|Update|Delete) File: |\+\+\+ b/)(\S[^\t\n]{0,300})", re.MULTILINE)
@@ -139,7 +137,7 @@ def classify(tool: str, args: Mapping[str, Any]) -> Action:
         subject = key if aim.keys() == shown.keys() else fingerprint(tool, aim)
     quotes = looks or bool(words & _RELAY) if kind == "other" else kind != "run"
     summary = _summary(shown, paths if on_file else ())
-    acts = not looks and bool(words & (_DEEDS | _MORE_DEEDS)) and not words & {"check", "status"}
+    acts = not looks and bool(words & _DEEDS) and not words & {"check", "status"}
     inquires = not acts and bool(words & _INQUIRE or (named.keys() & _QUESTIONS and "sql" not in words))
     return Action(kind, paths, changed, summary, key, subject, quotes, False, looks, words, acts, inquires, False, args)
 

@@ -217,6 +217,8 @@ def test_a_server_is_asked_within_the_quotas_of_chroma_cloud(open_shelf, tmp_pat
         long = ("".join(f"Item {n} has a car in bay {bay}. " for bay in range(160)) for n in range(45))
         shelf.engine.add(Scope(), [Fact(text, "test", shelf.now) for text in long])
         assert len(shelf.search("automobile", k=100)) >= 18
+        shelf.engine.add(Scope(), [Fact(f"Van {n} is parked.", "test", shelf.now) for n in range(300)])
+        assert shelf.search("automobile", k=400)  # More facts than one answer may hold.
         assert shelf.engine.is_indexed(shelf.engine.heads([Scope()]))
         shelf.facts.rollback(0)
         shelf.add(DOG)

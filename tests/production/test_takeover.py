@@ -4,7 +4,7 @@ import pytest
 from langchain_core.messages import HumanMessage
 
 from langgraph_ctxgc import ContextGC, GCSaver
-from langgraph_ctxgc.view import view
+from langgraph_ctxgc.digest import write
 from tests.support.agents import THREAD, Scripted, breaks, build, call, history, say, source, step, text
 
 
@@ -23,7 +23,7 @@ def worker():
 
 def test_it_sends_the_same_digest_without_writing_it_again(worker, monkeypatch):
     new, model = worker
-    monkeypatch.delattr(view, "write_digest")
+    monkeypatch.delattr(write, "write_digest")
     new().invoke(say("Go on."), THREAD)
 
     assert "<ctxgc-memory>" in text(model.requests[1]) and breaks(model.requests) == []
