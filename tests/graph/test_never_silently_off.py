@@ -104,6 +104,7 @@ def delegating(gc, name, *, middleware, **declared):
 
 @pytest.mark.parametrize("is_async", [False, True])
 def test_a_declared_sub_agent_without_the_collector_is_named_with_the_cure(is_async):
+    require("deepagents", "0.7")
     gc = ContextGC(12_000)
     agent = delegating(gc, "tester", middleware=gc.middleware(replace_summarizer=True))
     with pytest.warns(ContextGCWarning, match=r"sub-agent 'tester' ran without .*\"middleware\": \[gc\.middleware"):
