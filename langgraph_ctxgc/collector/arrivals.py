@@ -16,8 +16,7 @@ from langgraph_ctxgc.view.view import View
 def take_in_arrivals(context: CallContext, inputs: ViewInputs) -> View:
     """Trim the results that are too large, and note the time of those that failed."""
     heap, sent = context.heap, context.state.sent
-    last = heap.get(sent.newest)
-    if rewritten := sent.newest is not None and not (last and last.chain == sent.chain):
+    if rewritten := sent.newest is not None and not heap.unchanged_through(sent.newest, sent.chain):
         from langgraph_ctxgc.collector.changes import follow_changes
 
         follow_changes(context, inputs)
@@ -44,5 +43,4 @@ def _note_is_void(state: State, heap: Heap, *, rewritten: bool) -> bool:
     summary = state.commit.summary if state.commit else None
     if summary is None or summary.chain is None:
         return summary is not None and rewritten
-    through = heap.get(summary.through)
-    return through is None or through.chain != summary.chain
+    return heap.unchanged_through(summary.through, summary.chain) is None

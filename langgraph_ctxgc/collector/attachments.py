@@ -31,9 +31,10 @@ def notes_fit(context: CallContext, view: View, notes: list[Note]) -> bool:
 
 def attach_notes(context: CallContext, view: View, notes: list[Note]) -> View:
     """If they do not fit, the last are left out."""
-    while notes and not notes_fit(context, view, notes):  # The digest holds the standing ones by now.
-        notes = notes[: len(notes) // 2]
     noted = _with(notes, context, view)
+    while notes and noted.tokens > view.inputs.limit:  # The digest holds the standing ones by now.
+        notes = notes[: len(notes) // 2]
+        noted = _with(notes, context, view)
     if placed := [note for note in notes if noted.notes.get(note.slot) == note]:
         context.events.append(injection_event(view, noted, placed))
         view = noted

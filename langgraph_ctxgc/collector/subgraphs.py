@@ -39,8 +39,7 @@ class SubgraphRuns:
             (last.index, moment, state)
             for moment, (_, stored) in left.items()
             if (state := load_state(stored))
-            and (last := heap.get(state.sent.newest))
-            and last.chain == state.sent.chain
+            and (last := heap.unchanged_through(state.sent.newest, state.sent.chain))
             and last is not heap.objects[-1]
         ]
         if not fitting:

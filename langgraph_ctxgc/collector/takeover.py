@@ -14,7 +14,6 @@ def recover_digest(context: CallContext) -> None:
     origin, heap, state = context.call.origin, context.heap, context.state
     if not (state.commit and origin.store and origin.scope) or len(heap.objects) < _LONG or has_digest(heap):
         return
-    last = heap.get(state.sent.newest)
-    if last and (last.chain, context.call.recall) == (state.sent.chain, state.sent.recall):
+    if heap.unchanged_through(state.sent.newest, state.sent.chain) and context.call.recall == state.sent.recall:
         with suppress(StoreError):
             adopt_digest(heap, state.commit, origin.store.audit.latest_request(origin.scope))

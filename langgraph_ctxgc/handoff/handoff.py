@@ -68,12 +68,12 @@ class Handoff:
     def request_for_note(self, context: CallContext, view: View, commit: Commit | None) -> Errand | None:
         """The last request, which is still cached, and the instruction. The steps since then stay in view."""
         sent, inputs = view.state.sent, view.inputs
-        last = view.heap.get(sent.newest)
+        last = view.heap.unchanged_through(sent.newest, sent.chain)
         if not context.call.runs_errands or context.call.errand_done or inputs.summary:
             return None
         most = note_room(commit.room if commit else 0, inputs.policy.layers.digest)
         most = min(most, commit.spare * 3 // 5) if commit and commit.spare is not None else most
-        if last is None or last.chain != sent.chain or most < _SHORTEST:
+        if last is None or most < _SHORTEST:
             return None
         if (last := view.closed_at(last)) is None:
             return None

@@ -72,6 +72,11 @@ class Heap:
         if any(old.address not in self._by_address for old in before[keep:]):
             self.former = before
 
+    def unchanged_through(self, address: str | None, chain: int | None) -> HeapObject | None:
+        """The object at `address`, if the history up to it is still the one that `chain` was taken from."""
+        item = self.get(address)
+        return item if item and item.chain == chain else None
+
     def get(self, address: str | None) -> HeapObject | None:
         return self._by_address.get(owner_of(address)) if address else None
 

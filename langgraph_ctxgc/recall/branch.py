@@ -13,8 +13,7 @@ from langgraph_ctxgc.view.view import View
 def lineage(context: CallContext, view: View) -> dict[str, object]:
     """For a call's audit event: the newest object of the call that it continues, and the other steps since."""
     heap, state = context.heap, context.state
-    last = heap.get(state.sent.newest)
-    last = last if last and last.chain == state.sent.chain else None
+    last = heap.unchanged_through(state.sent.newest, state.sent.chain)
     steps = [item.address for item in heap.objects[last.index + 1 if last else 0 : -1] if item.exchanges or item.served]
     optional = {"with": steps, "trail": "" if last else view.state.evicted.trail}
     return {"after": last.address if last else "", **{name: value for name, value in optional.items() if value}}

@@ -86,7 +86,7 @@ class Metering:
         if context.call.stage == "retrieve":
             return
         sent, ledger, heap = context.state.sent, _LEDGER.get(context.state), context.heap
-        last, tools = heap.get(sent.newest), context.call.tools
+        last, tools = heap.unchanged_through(sent.newest, sent.chain), context.call.tools
         own = {*(tool.name for tool in tools if self._is_ours(tool)), *([RECALL_TOOL] if context.call.recall else [])}
         schemas = self._schema_tokens(tools) - self._schema_tokens(tool for tool in tools if not self._is_ours(tool))
         calls = [(item, x) for item in context.just_happened for x in item.exchanges]
@@ -94,7 +94,7 @@ class Metering:
         repeats = [x for item, x in calls if x.tool not in own and _is_repeat(context, item, x)]
         extra = {*ours, *repeats}
         needless = [item for item in context.just_happened if item.exchanges and extra.issuperset(item.exchanges)]
-        if last and last.chain == sent.chain:
+        if last:
             before = ledger.history if ledger else _size(context, heap.objects[: last.index + 1], own)
             history = before + _size(context, (item for item in context.arrivals if item not in needless), own)
             history -= sum(x.result.tokens for item, x in calls if x in repeats and item not in needless)
