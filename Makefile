@@ -2,8 +2,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 LOWEST := .venv-lowest
 # Slow tests of our own logic, which ask nothing of a dependency that the others do not.
-SAME_AT_ANY_VERSION := tests/notebooks tests/report tests/results/test_outcome.py tests/storage/test_isolation.py \
-	$(addprefix tests/collector/,test_invariants.py test_plan.py test_stress.py)
+SAME_AT_ANY_VERSION := tests/notebooks tests/replay/report tests/test_display.py tests/results/test_outcome.py \
+	tests/graph/test_isolation.py tests/planning/test_plan.py $(addprefix tests/collector/,test_invariants.py test_stress.py)
 
 .PHONY: demo test test-lowest lint
 

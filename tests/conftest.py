@@ -1,6 +1,7 @@
 import os
 from pathlib import Path
 
+from tests.support.databases import location  # noqa: F401
 from tests.support.encoding import provide_encoding
 
 

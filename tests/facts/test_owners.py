@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from langgraph_ctxgc import ContextGC, ContextGCWarning, InputError, Memory
-from tests.production.test_users import CODE, ask
+from tests.facts.test_users import CODE, ask
 from tests.support.facts import WordEmbeddings
 
 PER_USER = Memory(namespace_from="user_id")

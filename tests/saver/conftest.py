@@ -6,7 +6,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.sqlite import SqliteSaver
 
 from langgraph_ctxgc import GCSaver
-from tests.support.databases import location, postgres_location  # noqa: F401
+from tests.support.databases import postgres_location
 
 
 @pytest.fixture(params=["sqlite", "postgres", "around-memory", "around-sqlite", "around-postgres"])
@@ -36,6 +36,6 @@ def saver(request, tmp_path):
 
 
 @pytest.fixture
-def embedded(location):  # noqa: F811
+def embedded(location):
     with GCSaver(location) as made:
         yield made

@@ -4,7 +4,7 @@ import pytest
 
 from langgraph_ctxgc.storage.opening import open_database
 from langgraph_ctxgc.storage.store import Store
-from tests.support.databases import location, postgres_location  # noqa: F401
+from tests.support.databases import postgres_location
 
 
 @pytest.fixture(params=["memory", "sqlite", "postgres"])

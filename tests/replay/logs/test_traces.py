@@ -18,7 +18,7 @@ from langgraph_ctxgc import ContextGCWarning, InputError
 from langgraph_ctxgc.replay import replay
 from langgraph_ctxgc.replay.logs.read import read_log
 from langgraph_ctxgc.tokens import count_tokens
-from tests.logs.test_read import assert_valid, mutated
+from tests.replay.logs.test_read import assert_valid, mutated
 from tests.support.log_samples import as_lines
 from tests.support.trace_samples import (
     ANSWER,

@@ -1,1 +1,0 @@
-from tests.support.databases import location  # noqa: F401
