@@ -1,1 +1,1 @@
-"""Files, JSON, times and Unicode."""
+"""Plumbing for data from outside: files, JSON, times and Unicode."""

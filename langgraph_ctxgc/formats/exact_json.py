@@ -1,4 +1,4 @@
-"""JSON whose numbers stay as they were written. A float would round an amount, or drop its zeros."""
+"""Parse and write JSON without changing its numbers. A float would round an amount, or drop its zeros."""
 
 import json
 from typing import Any
@@ -8,13 +8,13 @@ _QUOTE = json.JSONEncoder(ensure_ascii=False).encode
 
 
 class Number(str):
-    """The digits of a JSON number."""
+    """A JSON number, kept as the text that it was written as."""
 
     __slots__ = ()
 
 
 def parse_exact(text: str) -> list[Any] | dict[str, Any] | None:
-    """None unless `text` is a JSON array or object."""
+    """The JSON array or object in `text`, or None if it is anything else."""
     if len(text) > _LARGEST or not text[:200].lstrip().startswith(("{", "[")):
         return None
     try:

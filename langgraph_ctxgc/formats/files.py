@@ -1,4 +1,4 @@
-"""From a file, however it was saved, to its text."""
+"""Read a file that a user names: plain or gzipped, in UTF-8, -16 or -32."""
 
 import codecs
 import gzip
@@ -12,15 +12,10 @@ from langgraph_ctxgc.errors import InputError
 MAX_BYTES = 256 * 2**20
 """The most that a file may hold, after decompression."""
 
-_ARCHIVES = {b"PK\x03\x04": "zip", b"\x28\xb5\x2f\xfd": "zstd", b"\xfd7zXZ": "xz", b"BZh91AY": "bzip2"}
-
 
 def read_text(path: str | os.PathLike[str], *, max_bytes: int = MAX_BYTES) -> str:
-    """Return the text of a plain or gzipped file in UTF-8, -16 or -32, with every line end as `\\n`."""
+    """The text of the file, with every line end as `\\n`."""
     data = read_bytes(Path(path), max_bytes)
-    for magic, kind in _ARCHIVES.items():
-        if data.startswith(magic):
-            raise InputError(f"{path}: this is a {kind} archive. Unpack it first; only gzip is read directly.")
     encoding = json.detect_encoding(data)
     decoder = codecs.getincrementaldecoder(encoding)()
     try:
@@ -29,7 +24,7 @@ def read_text(path: str | os.PathLike[str], *, max_bytes: int = MAX_BYTES) -> st
         line = error.object[: error.start].decode(encoding, "replace").count("\n") + 1
         raise InputError(
             f"{path}, line {line}: byte {error.object[error.start]:#04x} is not valid {error.encoding.upper()}. "
-            "Save the file as UTF-8."
+            "Save the file as UTF-8. If it is an archive other than gzip, unpack it first."
         ) from None
     if decoder.getstate()[0]:  # Cut off inside a character: the format's reader judges the last line.
         text += "\ufffd"
@@ -37,15 +32,14 @@ def read_text(path: str | os.PathLike[str], *, max_bytes: int = MAX_BYTES) -> st
 
 
 def read_bytes(path: Path, limit: int = MAX_BYTES) -> bytes:
-    """Return the content of a plain or gzipped file."""
+    """The content of the file, unpacked if it is gzipped."""
     try:
         with path.open("rb") as file:
-            if os.fstat(file.fileno()).st_size <= limit:
-                data = (gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file).read(limit + 1)
-                if len(data) <= limit:
-                    return data
+            data = (gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file).read(limit + 1)
     except (EOFError, zlib.error, gzip.BadGzipFile):
         raise InputError(f"{path}: the gzip data is cut off or damaged. Copy or compress the file again.") from None
     except OSError as error:
         raise InputError(f"{path}: {error.strerror or error}. Give the path of a readable file.") from None
-    raise InputError(f"{path}: the file holds more than the limit of {limit:,} bytes. Split it.")
+    if len(data) > limit:
+        raise InputError(f"{path}: the file holds more than the limit of {limit:,} bytes. Split it.")
+    return data

@@ -1,4 +1,4 @@
-"""The reader of JSON and JSON Lines. Values know where they stand in their file, so an error can name the line."""
+"""Read JSON and JSON Lines into values that know their place in the file, so an error can name the line."""
 
 import json
 import re
@@ -18,14 +18,13 @@ _DECODER = json.JSONDecoder()
 _OPEN_STRING = "Unterminated string"
 _SPACE = re.compile(r"\s*")
 _PUNCTUATION = re.compile(r"[\s,:]*")
-# Between records: white space, the separator of JSON text sequences, and the marks of files that were joined.
-_BETWEEN = re.compile(r"[\s\x1e\ufeff]*")
-_FENCE = re.compile(r"\s*```[a-z]*[ \t]*(?=\n)")
+# Between records: white space, the separator of JSON text sequences, byte order marks and Markdown's code fences.
+_BETWEEN = re.compile(r"(?:[\s\x1e\ufeff]+|```[a-z]*)*")
 
 
 @dataclass(frozen=True, slots=True)
 class JsonNode:
-    """A value, and the way to it from the record that starts at `offset` of the file's text."""
+    """A JSON value with forgiving accessors. `path` leads to it from the record at `offset` of the file's text."""
 
     value: Any
     file: str
@@ -47,14 +46,16 @@ class JsonNode:
     def fields(self) -> dict[str, "JsonNode"]:
         return {key: self.get(key) for key in self.value} if isinstance(self.value, dict) else {}
 
+    def children(self) -> list["JsonNode"]:
+        """The items of a list, or the fields of an object."""
+        return self.items() if isinstance(self.value, list) else list(self.fields().values())
+
     def decoded(self) -> "JsonNode":
-        """The list or object that a string holds as JSON, once or twice over. Any other value stays as it is."""
+        """The list or object that a string holds as JSON, even if encoded twice. Any other value stays as it is."""
         value = self.value
-        with suppress(ValueError, RecursionError):
-            while isinstance(value, str) and value.lstrip()[:1] in ("{", "[", '"'):
-                value = json.loads(value)
-        changed = value is not self.value and isinstance(value, dict | list) and not too_deep(value)
-        return replace(self, value=value) if changed else self
+        while isinstance(value, str) and (inner := parse_if_json(value)) is not value:
+            value = inner
+        return replace(self, value=value) if value is not self.value and isinstance(value, dict | list) else self
 
     def items(self) -> list["JsonNode"]:
         if not isinstance(self.value, list | None):
@@ -67,11 +68,14 @@ class JsonNode:
         return "" if self.value is None else str(self.value)
 
     def keyword(self) -> str:
-        """A role, a type or a flag, whatever its letter case."""
+        """The value in lower case, for comparing with a known role or type."""
         return str(self.value).strip().lower() if isinstance(self.value, str | bool) else ""
 
+    def is_true(self) -> bool:
+        return self.keyword() == "true"
+
     def count(self) -> int | None:
-        """A whole number, even one that was saved as text or as 12.0. Anything else counts nothing."""
+        """The value as a whole number, even if it was saved as text or as 12.0. None for anything else."""
         digits = str(self.value).strip().removesuffix(".0") if isinstance(self.value, str | int | float) else ""
         return int(digits) if digits.isdecimal() and len(digits) < 16 else None
 
@@ -109,8 +113,6 @@ def parse_records(text: str, file: str) -> list[JsonNode]:
     """Read one JSON document, or many in a row as in JSON Lines."""
     text = text.rstrip()
     position = 0
-    if fence := _FENCE.match(text):
-        text, position = text.removesuffix("```").rstrip(), fence.end()
     records: list[JsonNode] = []
     while (position := _skip(_BETWEEN, text, position)) < len(text):
         record = JsonNode(None, file, text, position)
@@ -125,17 +127,26 @@ def parse_records(text: str, file: str) -> list[JsonNode]:
             raise _too_deep(record) from None
         except ValueError:
             raise record.error("a number has thousands of digits. Put it in quotes") from None
-        records.append(checked(replace(record, value=value)))
+        records.append(require_shallow(replace(record, value=value)))
     return records
 
 
-def checked(record: JsonNode) -> JsonNode:
-    if too_deep(record.value):
+def parse_if_json(value: object) -> Any:
+    """The value that a string holds as JSON. Anything else is returned as it is."""
+    if isinstance(value, str):
+        with suppress(ValueError, RecursionError):
+            if not _is_too_deep(parsed := json.loads(value)):
+                return parsed
+    return value
+
+
+def require_shallow(record: JsonNode) -> JsonNode:
+    if _is_too_deep(record.value):
         raise _too_deep(record)
     return record
 
 
-def too_deep(value: object) -> bool:
+def _is_too_deep(value: object) -> bool:
     level: Iterable[object] = [value]
     for _ in range(MAX_DEPTH + 1):
         nested = [item.values() if isinstance(item, dict) else item for item in level if isinstance(item, dict | list)]
@@ -154,20 +165,15 @@ def _ends_early(error: json.JSONDecodeError) -> bool:
 
 
 def _syntax_error(record: JsonNode, error: json.JSONDecodeError) -> InputError:
-    before, after = record.source[: error.pos].rstrip()[-1:], record.source[error.pos : error.pos + 1]
-    if not after or error.msg.startswith(_OPEN_STRING):
+    if error.pos == len(record.source) or error.msg.startswith(_OPEN_STRING):
         cause = "the file ends in the middle of the JSON"
-    elif before == "," and after in "]}":
-        cause = "JSON allows no comma before a closing bracket"
-    elif after in "#/":
-        cause = "JSON allows no comments"
     else:
         cause = f"this is not JSON ({error.msg.removesuffix(' at')})"
     start = _line(record.source, record.offset)
     origin = f", in the record that starts on line {start}" if start not in (1, error.lineno) else ""
     return InputError(
         f"{record.file}, line {error.lineno}, column {error.colno}: {cause}{origin}. "
-        "Mend the line, or save the file again as JSON or JSON Lines."
+        "Mend the line: JSON allows no comments, and no comma before a closing bracket."
     )
 
 

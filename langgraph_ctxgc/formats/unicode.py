@@ -1,7 +1,5 @@
 """Text that is safe to encode, and its hash."""
 
-from __future__ import annotations
-
 import hashlib
 import re
 
@@ -9,14 +7,14 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 def encodable(text: str) -> str:
-    """Lone surrogates cannot be sent. They become "?", as they do in a checkpoint."""
+    """Replace lone surrogates, which UTF-8 cannot encode, with "?", as a checkpoint does."""
     return text if text.isascii() else _SURROGATE.sub("?", text)
 
 
 def byte_size(text: str) -> int:
-    """Bytes compare better between scripts than characters do."""
-    return len(text) if text.isascii() else len(encodable(text).encode())
+    """The length in UTF-8, which is a fairer size across languages than a count of characters."""
+    return len(text) if text.isascii() else len(text.encode(errors="replace"))
 
 
 def sha256(text: str) -> str:
-    return hashlib.sha256(encodable(text).encode()).hexdigest()
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()

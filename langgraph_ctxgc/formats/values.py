@@ -1,4 +1,4 @@
-"""Walk the arguments of a call, however deeply they nest."""
+"""Turn a nested value, such as the arguments of a tool call, into text."""
 
 import json
 from collections.abc import Iterator

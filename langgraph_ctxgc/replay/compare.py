@@ -68,7 +68,7 @@ def replay(
     provider = provider_for(gc._host.collector.options, cache)
     require_price(price)
     runs, reader = [], LogReader()
-    for conversation in conversations_of(sources, progress=progress, reader=reader):
+    for conversation in conversations_of(sources, reader, progress=progress):
         recording = Recording.of(conversation)
         guards = _guards(recording, gc)
         for each in budgets:

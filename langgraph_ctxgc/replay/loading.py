@@ -1,4 +1,4 @@
-"""From what the user names (files, folders, messages) to conversations."""
+"""Load conversations from the files, folders and message lists that the user gives."""
 
 import os
 import re
@@ -10,7 +10,7 @@ from langchain_core.messages import BaseMessage
 from tqdm import tqdm
 
 from langgraph_ctxgc.errors import ContextGCWarning, InputError, StoreError
-from langgraph_ctxgc.replay.databases import is_database, read_database
+from langgraph_ctxgc.replay.logs.checkpoints import is_database, read_database
 from langgraph_ctxgc.replay.logs.conversation import Conversation
 from langgraph_ctxgc.replay.logs.read import LogReader
 
@@ -19,12 +19,9 @@ Source = str | os.PathLike[str] | Sequence[BaseMessage]
 _SUFFIXES = {".json", ".jsonl", ".ndjson", ".traj", ".db", ".sqlite", ".sqlite3"}
 
 
-def conversations_of(
-    sources: Sequence[Source], *, progress: bool, reader: LogReader | None = None
-) -> Iterator[Conversation]:
-    """A file that was named must be readable. In a folder, one that is not is passed over with a warning."""
-    reader = reader or LogReader()
-    files: dict[Path, bool] = {}
+def conversations_of(sources: Sequence[Source], reader: LogReader, *, progress: bool = False) -> Iterator[Conversation]:
+    """Each conversation in the sources. An unreadable file is an error, or in a folder is skipped with a warning."""
+    files: dict[Path, bool] = {}  # whether the user named the file itself
     for source in sources:
         if not isinstance(source, str | os.PathLike):
             yield from reader.read_messages(source)
@@ -52,7 +49,7 @@ def conversations_of(
 
 
 def _event_number(path: Path) -> int:
-    """OpenHands' SDK stores a conversation as a folder with a numbered file for each event. Others get -1."""
+    """The number of a file in an OpenHands event folder, whose files make one conversation. -1 for other files."""
     numbered = re.fullmatch(r"event-([0-9]{5,9})-[0-9a-f-]{8,}\.json", path.name)
     return int(numbered[1]) if numbered else -1
 

@@ -38,7 +38,7 @@ def test_a_file_cut_inside_a_character_keeps_the_rest(saved):
     [
         ("one\ncafé noir".encode("cp1252"), "log, line 2: byte 0xe9 is not valid UTF-8"),
         (gzip.compress(TEXT.encode())[:-12], "cut off or damaged"),
-        (b"PK\x03\x04rest", "zip archive"),
+        (b"PK\x03\x04\x14\x00\x00\x00\x08\x00\x9f\x5d", "unpack it first"),
         (b" " * 1001, "limit of 1,000 bytes"),
         (gzip.compress(b" " * 100_000), "limit of 1,000 bytes"),
     ],

@@ -12,8 +12,8 @@ from langgraph.graph import StateGraph, add_messages
 
 from langgraph_ctxgc import GCSaver, InputError, StoreError
 from langgraph_ctxgc.replay import replay
-from langgraph_ctxgc.replay.databases import read_database
 from tests.saver.graphs import add_batches
+from tests.support.log_samples import read_log
 from tests.support.versions import has
 
 SAVERS = {"stock": lambda path: SqliteSaver.from_conn_string(str(path)), "ours": GCSaver}
@@ -51,7 +51,7 @@ def test_each_thread_is_a_conversation_and_the_file_is_untouched(tmp_path, saver
             say(graph, text)
         say(graph, "z", {"configurable": {"thread_id": "u"}})
     before = path.read_bytes()
-    first, second = read_database(path)
+    first, second = read_log(path)
     assert (first.name, texts(first), texts(second)) == (f"{path}#t", "aAbBaAaA", "zZ")
     assert start - 1 < first.times[0] < first.times[-1] < time.time() + 1
     assert path.read_bytes() == before
@@ -66,7 +66,7 @@ def test_removed_messages_count_and_abandoned_forks_do_not(tmp_path, saver):
         fork = graph.update_state(config, {"messages": [RemoveMessage(oldest.id)]})
         say(graph, "x")
         say(graph, "b", fork)
-        assert texts(*read_database(tmp_path / "agent.db")) == "aAbB"  # while the writer has it open
+        assert texts(*read_log(tmp_path / "agent.db")) == "aAbB"  # while the writer has it open
 
 
 def test_a_gzipped_database_is_recognised_whatever_its_name(tmp_path):

@@ -5,6 +5,9 @@ import json
 from langchain_core.load import dumpd
 from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, ToolMessage, messages_to_dict
 
+from langgraph_ctxgc.replay.loading import conversations_of
+from langgraph_ctxgc.replay.logs.read import LogReader
+
 RULES, TASK, PLAN, DONE = "Be brief.", "Why does the café page fail?", "I will run it.", "A module is missing."
 COMMAND, OUTPUT = {"command": "python cafe.py"}, "No module named menu"
 FIRST, SECOND = "2025-03-14T09:00:05Z", "2025-03-14T09:07:00Z"
@@ -181,6 +184,10 @@ SAMPLES = {
     "openhands_output": ("OpenHands", {"instance_id": "cafe-1", "instruction": TASK, "history": OPENHANDS}),
     "atif": ("ATIF", ATIF),
 }
+
+
+def read_log(path):
+    return list(conversations_of([path], LogReader()))
 
 
 def as_lines(records):

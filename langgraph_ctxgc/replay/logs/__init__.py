@@ -1,1 +1,1 @@
-"""Readers of the files that people bring: recorded conversations, in the formats of several agents."""
+"""Read recorded conversations from the logs of several agents and from tracing services."""

@@ -1,10 +1,10 @@
-"""Lists of chat messages: those of OpenAI, Anthropic, LangChain, Gemini, the AI SDK and OpenTelemetry."""
+"""Read lists of chat messages from OpenAI, Anthropic, LangChain, Gemini, the AI SDK and OpenTelemetry."""
 
 from collections.abc import Iterator
 from dataclasses import replace
 
 from langgraph_ctxgc.formats.json_records import JsonNode
-from langgraph_ctxgc.replay.logs.content import CALL_BLOCKS, RESULT_BLOCKS, blocks_of, text_of
+from langgraph_ctxgc.replay.logs.content_blocks import CALL_BLOCKS, RESULT_BLOCKS, blocks_of, text_of
 from langgraph_ctxgc.replay.logs.conversation import ChatMessage, ConversationBuilder, LoggedToolCall
 
 _ROLES = {
@@ -50,7 +50,7 @@ def read(records: list[JsonNode], builder: ConversationBuilder) -> None:
 
 
 def messages_in(records: list[JsonNode]) -> list[ChatMessage]:
-    """In the Responses API a reply is a run of items, which become one message."""
+    """The messages in the records. The Responses API logs a reply as several items, which are joined."""
     messages: list[ChatMessage] = []
     for record in records:
         kind = record.get("type").keyword()
@@ -66,7 +66,7 @@ def messages_in(records: list[JsonNode]) -> list[ChatMessage]:
 
 
 def parse_message(record: JsonNode, time: float | None) -> Iterator[ChatMessage]:
-    """One record may hold several messages, since some formats send results inside the user's turn."""
+    """The messages in one record: several if it holds tool results inside the user's turn."""
     role, message = role_of(record), _body(record)
     content = message.get(*_CONTENT)
     if not role:
@@ -115,13 +115,13 @@ def tool_call(call: JsonNode) -> LoggedToolCall:
 
 
 def _body(record: JsonNode) -> JsonNode:
-    """LangChain's `messages_to_dict` and `dumpd` put the message's fields one level down."""
+    """The object with the message's fields. LangChain's `messages_to_dict` and `dumpd` nest it one level down."""
     inner = record.get("kwargs" if "lc" in record else "data")
     return inner if isinstance(inner.value, dict) and "content" not in record else record
 
 
 def _calls(message: JsonNode) -> list[JsonNode]:
-    """LangChain may hold one call in three places; the first place that has any is complete."""
+    """The tool calls of a reply. LangChain may repeat them in three places; the first that has any has all."""
     legacy = message.get("function_call") or message.get("additional_kwargs").get("function_call")
     return (
         message.get("tool_calls", "toolCalls").decoded().items() + message.get("invalid_tool_calls").items()
@@ -140,7 +140,7 @@ def _result(result: JsonNode, time: float | None) -> ChatMessage:
     if not role_of(result) or "event.name" in result:  # A message's own id is not that of its call.
         ids.append(result.get("id"))
     output = result.get(*_CONTENT, "output", "response", "result")
-    failed = result.get("is_error", "isError").keyword() == "true" or result.get("status").keyword() == "error"
+    failed = result.get("is_error", "isError").is_true() or result.get("status").keyword() == "error"
     if "toolCallId" in result and "value" in output:  # the AI SDK's typed output
         failed, output = output.get("type").keyword().startswith("error"), output.get("value")
     call_id = next((id.text() for id in ids if id), "")

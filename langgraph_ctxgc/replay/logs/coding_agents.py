@@ -1,11 +1,11 @@
-"""The logs of coding agents: SWE-agent, mini-swe-agent, Claude Code, and the interchange format ATIF."""
+"""Read the logs of SWE-agent, mini-swe-agent and Claude Code, and the interchange format ATIF."""
 
 import re
 from dataclasses import replace
 
 from langgraph_ctxgc.formats.json_records import JsonNode
 from langgraph_ctxgc.replay.logs import chat
-from langgraph_ctxgc.replay.logs.content import text_of
+from langgraph_ctxgc.replay.logs.content_blocks import text_of
 from langgraph_ctxgc.replay.logs.conversation import ConversationBuilder
 
 _COMMAND_MARKS = (
@@ -28,7 +28,7 @@ def is_mini_swe_agent(record: JsonNode) -> bool:
 
 
 def read_swe_agent(records: list[JsonNode], builder: ConversationBuilder) -> None:
-    """Chat messages in which a command may be text, and its output the user's turn."""
+    """Read chat messages in which a command may be written as text, with its output as the next user message."""
     pending = ""
     for index, record in enumerate(records):
         if record.get("role").keyword() == "exit":  # mini-swe-agent's closing note, which no model saw
@@ -55,7 +55,7 @@ def _has_failed(record: JsonNode, output: str) -> bool:
 
 
 def _action(record: JsonNode, text: str) -> tuple[str, str] | None:
-    """What a reply says, and the one command that it holds. With none or several, the agent ran nothing."""
+    """Split a reply into its prose and its command. None if it has no command or several: then nothing ran."""
     if command := record.get("action").text().strip():
         return record.get("thought").text().strip(), command
     for opening, closing in _COMMAND_MARKS:
@@ -71,7 +71,7 @@ def is_claude_code(record: JsonNode) -> bool:
 
 
 def read_claude_code(records: list[JsonNode], builder: ConversationBuilder) -> None:
-    """A session file has a record for each content block, among many kinds of bookkeeping."""
+    """Read a session file, which has a record for each content block among many bookkeeping records."""
     # A sub-agent's entries are another conversation, unless the file holds nothing else.
     if any("role" in record.get("message") and not _of_subagent(record) for record in records):
         if theirs := sum("role" in record.get("message") for record in filter(_of_subagent, records)):
@@ -86,7 +86,7 @@ def read_claude_code(records: list[JsonNode], builder: ConversationBuilder) -> N
             seen.add(uuid)
         if index in queued:
             builder.user(queued[index], entry.get("timestamp").time())
-        elif entry.get("isCompactSummary").keyword() == "true":  # The history that it replaced is replayed whole.
+        elif entry.get("isCompactSummary").is_true():  # The history that it replaced is replayed whole.
             builder.skipped["summaries of the history"] += 1
         elif message.get("model").value != "<synthetic>":
             for parsed in chat.parse_message(message, entry.get("timestamp").time()):
@@ -94,9 +94,9 @@ def read_claude_code(records: list[JsonNode], builder: ConversationBuilder) -> N
 
 
 def _queued_messages(records: list[JsonNode]) -> dict[int, str]:
-    """What the user typed while the agent worked and the model got in mid-turn, by the record that marks the moment.
+    """Messages that the user queued and the model received in mid-turn, by the index of the record that sent them.
 
-    What waits until the turn ends is dequeued and logged as an ordinary message, and what is taken back is not sent.
+    One that waited until the turn ended is logged as an ordinary message, and one that was taken back is not sent.
     """
     attachments = {index: record.get("attachment") for index, record in enumerate(records)}
     attached = {
@@ -130,7 +130,7 @@ def _queued_messages(records: list[JsonNode]) -> dict[int, str]:
 
 
 def _of_subagent(entry: JsonNode) -> bool:
-    return entry.get("isSidechain").keyword() == "true" or bool(entry.get("parent_tool_use_id"))
+    return entry.get("isSidechain").is_true() or bool(entry.get("parent_tool_use_id"))
 
 
 def is_atif(record: JsonNode) -> bool:

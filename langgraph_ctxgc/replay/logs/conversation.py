@@ -1,6 +1,5 @@
-"""A recorded conversation, and the builder through which every format arrives at the same shape."""
+"""A recorded conversation, and the builder that each log format's reader uses to make one."""
 
-import json
 import warnings
 from collections import Counter, deque
 from collections.abc import Hashable
@@ -11,7 +10,7 @@ from typing import Any, NamedTuple, Self
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, ToolCall, ToolMessage
 
 from langgraph_ctxgc.errors import ContextGCWarning
-from langgraph_ctxgc.formats.json_records import JsonNode, too_deep
+from langgraph_ctxgc.formats.json_records import JsonNode, parse_if_json
 
 NO_RESULT = "[no result was recorded]"
 
@@ -24,7 +23,7 @@ class LoggedToolCall(NamedTuple):
 
 @dataclass(frozen=True)
 class ChatMessage:
-    """A message as a log has it, in no provider's spelling."""
+    """A logged message, in a form that is the same for all providers."""
 
     role: str
     text: str = ""
@@ -64,44 +63,44 @@ class Conversation:
     times: tuple[float | None, ...]
     """Epoch seconds for each message, where the log has them."""
     inherited: frozenset[int] = frozenset()
-    """The positions of replies that are no model call of this conversation: another agent's, or from before it."""
+    """The positions of replies that count as history only: another agent's, or from before the log starts."""
     schema_tokens: int = 0
     """The size of the agent's own tool schemas, which go with every request."""
     reported: ReportedUsage | None = None
 
 
 @dataclass
-class _Call:
+class _ToolUse:
     id: str
     name: str
     args: dict[str, Any]
-    reply: "_Message"
+    reply: "_Turn"
     result: str | None = None
     failed: bool = False
     time: float | None = None
 
 
 @dataclass
-class _Message:
+class _Turn:
     by_user: bool
     time: float | None
     texts: list[str] = field(default_factory=list)
-    calls: list[_Call] = field(default_factory=list)
+    calls: list[_ToolUse] = field(default_factory=list)
     inherited: bool = False
 
 
 class ConversationBuilder:
-    """Takes what a log says, in the log's order, and pairs calls with results."""
+    """Builds a valid conversation from a log's messages, by pairing each tool call with its result."""
 
     def __init__(self, skipped: Counter[str]) -> None:
         self.skipped = skipped
         """What was left out, and how often."""
         self._system: list[str] = []
-        self._turns: list[_Message] = []
-        self._replies: dict[str, _Message] = {}
-        self._reply = _Message(by_user=False, time=None)
-        self._waiting: dict[str, deque[_Call]] = {}
-        self._recent: deque[_Call] = deque()
+        self._turns: list[_Turn] = []
+        self._replies: dict[str, _Turn] = {}
+        self._reply = _Turn(by_user=False, time=None)
+        self._waiting: dict[str, deque[_ToolUse]] = {}
+        self._recent: deque[_ToolUse] = deque()
         self._strays: list[JsonNode] = []
 
     def add(self, message: ChatMessage, key: str = "", *, inherited: bool = False) -> None:
@@ -116,7 +115,7 @@ class ConversationBuilder:
             (self.system if message.role == "system" else self.user)(message.text, message.time)
 
     def system(self, text: str, time: float | None = None) -> None:
-        """Providers take system text only at the head, so later system text counts as the user's."""
+        """Add system text. After the first turn it counts as the user's, since providers take it only at the start."""
         if self._turns:
             self.user(text, time)
         elif text.strip():
@@ -124,14 +123,14 @@ class ConversationBuilder:
 
     def user(self, text: str, time: float | None = None) -> None:
         if text.strip():
-            self._turns.append(_Message(by_user=True, time=time, texts=[text]))
+            self._turns.append(_Turn(by_user=True, time=time, texts=[text]))
 
     def reply(self, text: str, time: float | None = None, key: str = "") -> None:
         """Start a reply, or go on with the one that has this key: some logs split a reply over many records."""
         if key in self._replies:
             self._reply = self._replies[key]
         else:
-            self._reply = _Message(by_user=False, time=time)
+            self._reply = _Turn(by_user=False, time=time)
             self._turns.append(self._reply)
             self._recent.clear()
             if key:
@@ -144,7 +143,7 @@ class ConversationBuilder:
         waiting = self._waiting.setdefault(id, deque())
         if waiting and waiting[0].reply is not self._reply:
             waiting.clear()  # An id that a later reply uses again no longer means the earlier call.
-        call = _Call(id, name or "tool", _as_arguments(arguments), self._reply)
+        call = _ToolUse(id, name or "tool", _as_arguments(arguments), self._reply)
         self._reply.calls.append(call)
         self._recent.append(call)
         waiting.append(call)
@@ -200,20 +199,13 @@ class ConversationBuilder:
         return Conversation(name, format, messages, times, frozenset(inherited))
 
 
-def _result_of(call: _Call) -> ToolMessage:
+def _result_of(call: _ToolUse) -> ToolMessage:
     text = NO_RESULT if call.result is None else call.result
     return ToolMessage(text, tool_call_id=call.id, name=call.name, status="error" if call.failed else "success")
 
 
 def _as_arguments(arguments: object) -> dict[str, Any]:
-    """Models do write arguments that are not a JSON object; those are kept whole, under one key."""
-    if isinstance(arguments, str):
-        try:
-            parsed = json.loads(arguments or "{}")
-        except (ValueError, RecursionError):
-            parsed = None
-        if isinstance(parsed, dict) and not too_deep(parsed):
-            return parsed
-    if isinstance(arguments, dict):
-        return arguments
-    return {} if arguments is None else {"input": arguments}
+    """A call's arguments as an object. Models also write other things, which are kept whole under one key."""
+    if arguments in (None, ""):
+        return {}
+    return parsed if isinstance(parsed := parse_if_json(arguments), dict) else {"input": arguments}

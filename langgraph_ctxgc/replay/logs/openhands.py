@@ -1,11 +1,11 @@
-"""OpenHands' events, in the form of its SDK (V1) and in the earlier one: actions, and what they caused."""
+"""Read OpenHands' event logs: those of its SDK (V1), and the actions and observations of V0."""
 
 from langgraph_ctxgc.formats.json_records import JsonNode
 from langgraph_ctxgc.replay.logs import chat
-from langgraph_ctxgc.replay.logs.content import text_of
+from langgraph_ctxgc.replay.logs.content_blocks import text_of
 from langgraph_ctxgc.replay.logs.conversation import ConversationBuilder
 
-# The framework's own doings, which are no calls by the model.
+# Actions of the framework, not of the model.
 _BOOKKEEPING = {"recall", "change_agent_state", "condensation", "null"}
 
 
@@ -14,7 +14,7 @@ def is_sdk_event(record: JsonNode) -> bool:
 
 
 def read_sdk_events(records: list[JsonNode], builder: ConversationBuilder) -> None:
-    """Events of other kinds are the framework's own, which the model never sees."""
+    """Read V1 events, and skip the kinds that the model never sees."""
     for event in records:
         kind, time = event.get("kind").keyword(), event.get("timestamp").time()
         extension = text_of(event.get("extended_content"))
@@ -31,7 +31,7 @@ def read_sdk_events(records: list[JsonNode], builder: ConversationBuilder) -> No
             seen = event.get("observation")
             text = text_of(seen.get("content", "output") or event.get("error", "rejection_reason") or seen)
             code = seen.get("exit_code") or seen.get("metadata").get("exit_code")
-            failed = not seen or seen.get("is_error").keyword() == "true" or _is_failure(code)
+            failed = not seen or seen.get("is_error").is_true() or _is_failure(code)
             # A terminal frames its output, as with the exit code.
             prefix, suffix = (seen.get("metadata").get(key).text() for key in ("prefix", "suffix"))
             text = _joined(prefix + text + suffix, extension)
@@ -45,8 +45,7 @@ def _joined(*texts: str) -> str:
 
 
 def _is_failure(exit_code: JsonNode) -> bool:
-    """-1 stands for a command that is still running."""
-    return exit_code.text().removesuffix(".0") not in ("", "0", "-1")
+    return exit_code.text().removesuffix(".0") not in ("", "0", "-1")  # -1: still running
 
 
 def is_event(record: JsonNode) -> bool:
@@ -86,7 +85,7 @@ def _add_action(event: JsonNode, builder: ConversationBuilder, calls: dict[str, 
 
 
 def _arguments(response: JsonNode, id: str, args: JsonNode) -> object:
-    """What the model wrote, where the log has it; else the action that the framework made of it."""
+    """A call's arguments as the model wrote them if the log has that, and else the action's."""
     for choice in response.get("choices").items():
         for call in choice.get("message").get("tool_calls").items():
             if call.get("id").value == id:

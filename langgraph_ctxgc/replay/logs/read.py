@@ -9,10 +9,11 @@ from langchain_core.messages import AIMessage, BaseMessage
 
 from langgraph_ctxgc.errors import InputError
 from langgraph_ctxgc.formats.files import read_text
-from langgraph_ctxgc.formats.json_records import JsonNode, checked, parse_records
+from langgraph_ctxgc.formats.json_records import JsonNode, parse_records, require_shallow
 from langgraph_ctxgc.replay.logs import chat, coding_agents, openhands
-from langgraph_ctxgc.replay.logs.content import text_of
-from langgraph_ctxgc.replay.logs.conversation import NO_RESULT, Conversation, ConversationBuilder
+from langgraph_ctxgc.replay.logs.content_blocks import text_of
+from langgraph_ctxgc.replay.logs.conversation import Conversation, ConversationBuilder
+from langgraph_ctxgc.replay.logs.overlaps import FoundConversation, without_copies
 from langgraph_ctxgc.replay.logs.traces.gaps import gaps_in, has_next_page, why_nothing_replays
 from langgraph_ctxgc.replay.logs.traces.services import service_of, spans_of
 from langgraph_ctxgc.replay.logs.traces.threads import Traces, is_replayable
@@ -25,7 +26,7 @@ class _Format:
     read: Callable[[list[JsonNode], ConversationBuilder], None]
 
 
-# From the most particular to the most general: one telling record decides for its whole list.
+# From the most particular to the most general: one record that matches decides for its whole list.
 _FORMATS = (
     _Format("Claude Code", coding_agents.is_claude_code, coding_agents.read_claude_code),
     _Format("ATIF", coding_agents.is_atif, coding_agents.read_atif),
@@ -46,16 +47,8 @@ _CHILD_SPANS = ("observations", "child_runs", "children", "runs", "data")
 _IDENTITY = ("thread_id", "conversation_id", "session_id", "instance_id", "task_id", "trial")
 
 
-@dataclass(frozen=True)
-class _Found:
-    conversation: Conversation
-    origin: JsonNode
-    identity: tuple[str, ...]
-    """The ids by which the objects around it tell it from the others."""
-
-
 class LogReader:
-    """Reads files one by one, and counts what it leaves out."""
+    """Reads logs into conversations, and counts what it leaves out."""
 
     def __init__(self) -> None:
         self.skipped: Counter[str] = Counter()
@@ -73,14 +66,14 @@ class LogReader:
     def read_messages(
         self, messages: Sequence[object], name: str = "messages", times: Sequence[float | None] = ()
     ) -> list[Conversation]:
-        """The same for LangChain messages, or for records of any format that are already parsed."""
+        """The conversations in a list of LangChain messages, or of parsed records in any format."""
         if not isinstance(messages, Sequence):
             raise InputError(f"{messages!r:.60} is no log. Give a path, or a list of messages.")
         values = [dict(message) if isinstance(message, BaseMessage) else message for message in messages]
         for value, time in zip(values, times, strict=False):
             if isinstance(value, dict):
                 value["ts"] = time
-        return self._conversations(checked(JsonNode(values, name)).items(), name)
+        return self._conversations(require_shallow(JsonNode(values, name)).items(), name)
 
     def traced(self) -> list[Conversation]:
         """The conversations in all the traces that were read."""
@@ -96,7 +89,7 @@ class LogReader:
         if any(map(is_replayable, spans)):
             self._traces.add(spans)
             return []
-        found = self._distinct(list(self._in_list(records, None, name, ())))
+        found = without_copies(list(self._in_list(records, None, name, ())), self.skipped)
         if spans and not found:
             self._traces.add(spans)  # They may be the parents of model calls in other files.
             raise InputError(f"{name}: this {spans[0].service} export {why_nothing_replays(spans)}.")
@@ -114,7 +107,7 @@ class LogReader:
 
     def _in_list(
         self, records: list[JsonNode], holder: JsonNode | None, name: str, identity: tuple[str, ...]
-    ) -> Iterator[_Found]:
+    ) -> Iterator[FoundConversation]:
         if (format := _format_of(records)) is None:
             for record in _without_earlier_states(records):
                 yield from self._inside(record, None, name, identity)
@@ -125,11 +118,11 @@ class LogReader:
         format.read(records, builder)
         conversation = builder.finish(name, format.name)
         if any(isinstance(message, AIMessage) for message in conversation.messages):
-            yield _Found(conversation, records[0], identity)
+            yield FoundConversation(conversation, records[0], identity)
 
     def _inside(
         self, node: JsonNode, holder: JsonNode | None, name: str, identity: tuple[str, ...]
-    ) -> Iterator[_Found]:
+    ) -> Iterator[FoundConversation]:
         if isinstance(node.value, list):
             yield from self._in_list(node.items(), holder, name, identity)
             return
@@ -142,25 +135,6 @@ class LogReader:
         for key, field in node.fields().items():
             if key not in _USUAL_FIELDS:
                 yield from self._inside(field, node, name, identity)
-
-    def _distinct(self, found: list[_Found]) -> list[Conversation]:
-        """A copy is counted once. Histories that overlap are refused: any count of them would be a guess."""
-        if len(found) == 1:
-            return [found[0].conversation]
-        distinct: dict[object, _Found] = {}
-        for each in found:
-            log = each.conversation
-            distinct.setdefault((each.identity, log.format, log.times, *map(_fingerprint, log.messages)), each)
-        if copies := len(found) - len(distinct):
-            self.skipped["copies of a conversation"] += copies
-        _refuse_overlaps(list(distinct.values()))
-        return [each.conversation for each in distinct.values()]
-
-
-def read_log(path: str | os.PathLike[str]) -> list[Conversation]:
-    """Return every conversation in a JSON or JSON Lines file."""
-    reader = LogReader()
-    return reader.read(path) + reader.traced()
 
 
 def _format_of(records: list[JsonNode]) -> _Format | None:
@@ -177,7 +151,7 @@ def _span_records(records: list[JsonNode]) -> Iterator[JsonNode]:
             yield record
             inner = [record.get(key) for key in _CHILD_SPANS]
         else:
-            inner = record.items() if isinstance(record.value, list) else list(record.fields().values())
+            inner = record.children()
         if nested := [node for node in inner if isinstance(node.value, dict | list)]:
             yield from _span_records(nested)
 
@@ -187,43 +161,11 @@ def _with_unknown_role(records: list[JsonNode]) -> Iterator[JsonNode]:
         if isinstance(record.get("role").value, str) and "content" in record:
             yield from [] if chat.role_of(record) else [record]
         else:
-            yield from _with_unknown_role(
-                record.items() if isinstance(record.value, list) else [*record.fields().values()]
-            )
-
-
-def _refuse_overlaps(found: list[_Found]) -> None:
-    """Two histories overlap if one ends with what the other begins with, and that holds a prompt and its reply."""
-    bodies = [[m for m in each.conversation.messages if m.type != "system" and m.text != NO_RESULT] for each in found]
-    prints = [list(map(_fingerprint, body)) for body in bodies]
-    openings: dict[object, list[int]] = {}
-    for index, each in enumerate(found):
-        openings.setdefault((each.identity, *prints[index][:2]), []).append(index)
-    for index, (each, own) in enumerate(zip(found, prints, strict=True)):
-        for start in range(len(own) - 1):
-            for other in openings.get((each.identity, *own[start : start + 2]), ()):
-                shared = min(len(own) - start, len(prints[other]))
-                if (
-                    own != prints[other]
-                    and own[start + shared - 1] == prints[other][shared - 1]
-                    and own[start : start + shared] == prints[other][:shared]
-                    and any(message.type == "ai" for message in bodies[other][:shared])
-                ):
-                    first, second = sorted([index, other])
-                    raise found[second].origin.error(
-                        f"this history overlaps the one at {found[first].origin.place()}, so its model calls would "
-                        "be counted twice. Keep only the last state of each conversation, give separate "
-                        "conversations a thread_id each, or export whole traces from LangSmith or Langfuse"
-                    )
-
-
-def _fingerprint(message: BaseMessage) -> int:
-    calls = message.tool_calls if isinstance(message, AIMessage) else []
-    return hash((message.type, message.text, *(f"{call['name']} {call['args']}" for call in calls)))
+            yield from _with_unknown_role(record.children())
 
 
 def _without_earlier_states(records: list[JsonNode]) -> list[JsonNode]:
-    """A thread's state history repeats its conversation at every step; checkpoint ids sort by time."""
+    """Keep only each thread's latest state, since a state history repeats the conversation at every step."""
     latest: dict[object, tuple[str, JsonNode]] = {}
     for index, record in enumerate(records):
         if not isinstance(record.value, dict | list):

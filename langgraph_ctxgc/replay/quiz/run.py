@@ -229,7 +229,7 @@ def _long_enough(sources: Sequence[Source], budget: int) -> tuple[dict[str, Reco
 def _named(sources: Sequence[Source]) -> Iterator[tuple[str, Recording]]:
     seen: Counter[str] = Counter()
     reader = LogReader()
-    for conversation in conversations_of(sources, progress=False, reader=reader):
+    for conversation in conversations_of(sources, reader):
         seen[name := conversation.name] += 1
         yield name if seen[name] == 1 else f"{name} ({seen[name]})", Recording.of(conversation)
     for caveat in reader.caveats:

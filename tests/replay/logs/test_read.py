@@ -7,10 +7,9 @@ import pytest
 
 from langgraph_ctxgc import ContextGCWarning, InputError
 from langgraph_ctxgc.formats.timestamps import parse_time
-from langgraph_ctxgc.replay.loading import conversations_of
 from langgraph_ctxgc.replay.logs.conversation import NO_RESULT
-from langgraph_ctxgc.replay.logs.read import read_log
 from tests.support import log_samples as s
+from tests.support.log_samples import read_log
 
 
 @pytest.fixture
@@ -244,7 +243,7 @@ def test_the_events_of_the_openhands_sdk_are_read_from_a_file_or_a_folder(load, 
     assert [m.status for m in conversation.messages[3:6]] == ["success", "error", "error"]
     for number, event in enumerate(SDK_EVENTS):
         (tmp_path / f"event-{number:05}-{99 - number}abcdef.json").write_text(json.dumps(event))
-    [stored] = conversations_of([tmp_path], progress=False)
+    [stored] = read_log(tmp_path)
     assert stored.messages == conversation.messages
 
 

@@ -1,4 +1,4 @@
-"""What an export of traces lacks. Services cut their exports short without saying so."""
+"""Tell the user what an export of traces lacks. Services cut their exports short without saying so."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -14,7 +14,7 @@ _LANGSMITH_RUNS = 1_000
 
 
 def has_next_page(record: JsonNode) -> bool | None:
-    """For a page of a service's API. None for anything else."""
+    """Whether a page of a service's API points to another. None if the record is no such page."""
     meta = record.get("meta", "cursors")
     if "totalPages" in meta:
         return (meta.get("page").count() or 0) < (meta.get("totalPages").count() or 0)
@@ -35,8 +35,8 @@ def gaps_in(spans: Sequence[Span], conversations: Sequence[Conversation], pages:
         )
     if keys := sorted({key for span in spans for key in span.cut_metadata}):
         yield f"Langfuse has cut metadata short that replay reads. Export again with expandMetadata={','.join(keys)}."
-    exchanges = [span.exchange for span in spans if span.exchange]
-    for (name, role), count in sorted(Counter(pair for each in exchanges for pair in each.guessed_roles).items()):
+    calls = [span.traced for span in spans if span.traced]
+    for (name, role), count in sorted(Counter(pair for each in calls for pair in each.guessed_roles).items()):
         yield f"The role {name!r:.60} is unknown, and was read as {role!r} (model calls: {count:,}). Check that."
     if earlier := sum(len(conversation.inherited) for conversation in conversations):
         yield (
@@ -54,7 +54,7 @@ def gaps_in(spans: Sequence[Span], conversations: Sequence[Conversation], pages:
 
 def why_nothing_replays(spans: Sequence[Span]) -> str:
     """The cause and the cure, for spans among which no model call has both its prompt and its reply."""
-    calls = [(span, span.exchange) for span in spans if span.exchange]
+    calls = [(span, span.traced) for span in spans if span.traced]
     if not calls:
         names = ", ".join(f"{name!r:.40}" for name, _ in Counter(span.name for span in spans).most_common(3))
         return (
@@ -64,12 +64,12 @@ def why_nothing_replays(spans: Sequence[Span]) -> str:
         )
     if all(span.failed for span, _ in calls):
         return "holds only model calls that failed. Export a trace in which the model answered"
-    if any(exchange.cut_off for _, exchange in calls):
+    if any(traced.cut_off for _, traced in calls):
         return (
             "holds model calls whose JSON is cut off. Raise the limit on the length of attributes, such as "
             "OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT, and trace again"
         )
-    missing = "reply" if any(exchange.prompt for _, exchange in calls) else "prompt"
+    missing = "reply" if any(traced.prompt for _, traced in calls) else "prompt"
     return (
         f"holds no model call with a {missing} that replay can read as messages or text. Record the content of "
         "messages, and export the calls with their inputs and outputs"
@@ -77,6 +77,6 @@ def why_nothing_replays(spans: Sequence[Span]) -> str:
 
 
 def _ends_in_mid_work(conversation: Conversation) -> bool:
-    """A single call that ends so is usually one for structured output."""
+    """Whether it ends at an unanswered tool call. A lone call does not count: it is usually structured output."""
     replies = sum(isinstance(message, AIMessage) for message in conversation.messages)
     return replies > 1 and conversation.messages[-1].text == NO_RESULT

@@ -1,4 +1,4 @@
-"""What a traced model call sent and got back. Each framework wraps the same things in its own way."""
+"""Read the prompt, reply, tool schemas and usage of a traced model call, however its framework wraps them."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -8,7 +8,7 @@ from typing import Any
 from langgraph_ctxgc.formats.json_records import JsonNode
 from langgraph_ctxgc.formats.values import as_json
 from langgraph_ctxgc.replay.logs import chat
-from langgraph_ctxgc.replay.logs.content import CALL_BLOCKS, RESULT_BLOCKS, text_of
+from langgraph_ctxgc.replay.logs.content_blocks import CALL_BLOCKS, RESULT_BLOCKS, text_of
 from langgraph_ctxgc.replay.logs.conversation import ChatMessage, ReportedUsage
 
 _AROUND_PROMPT = ("messages", "contents", "input", "prompt", "args", "kwargs", "request", "body")
@@ -54,7 +54,7 @@ class TracedCall:
     """Its prompt or its reply is JSON that breaks off, and so was not read."""
 
 
-def exchange_of(found: Payloads) -> TracedCall:
+def traced_call(found: Payloads) -> TracedCall:
     attributes, response = found.attributes, found.response
     settings = [found.request, found.request.get("config"), response]
     inputs = [
@@ -63,8 +63,8 @@ def exchange_of(found: Payloads) -> TracedCall:
         *(_nested(attributes, prefix) for prefix in ("gen_ai.prompt", "llm.input_messages")),
     ]
     outputs = [response, *_outputs_in(attributes)]
-    cut_off = any(map(_breaks_off, [*inputs, *outputs]))
-    inputs, outputs = ([node for node in nodes if not _breaks_off(node)] for nodes in (inputs, outputs))
+    cut_off = any(map(_is_cut_off, [*inputs, *outputs]))
+    inputs, outputs = ([node for node in nodes if not _is_cut_off(node)] for nodes in (inputs, outputs))
     guessed: set[tuple[str, str]] = set()
     prompt, listed = _prompt_of(inputs, guessed)
     reply = _reply_of(outputs, guessed)
@@ -103,7 +103,7 @@ def first_text(nodes: Iterable[JsonNode]) -> str:
     return next((node.text() for node in nodes if isinstance(node.value, str | int) and node.value != ""), "")
 
 
-def _breaks_off(node: JsonNode) -> bool:
+def _is_cut_off(node: JsonNode) -> bool:
     text = node.decoded().value
     return isinstance(text, str) and bool(_OPENS_JSON_MESSAGES.match(text))
 
@@ -237,7 +237,7 @@ def _messages(records: list[JsonNode], guessed: set[tuple[str, str]]) -> list[Ch
 
 
 def _with_known_roles(records: list[JsonNode], guessed: set[tuple[str, str]]) -> Iterator[JsonNode]:
-    """Langfuse's JavaScript client puts a message's name where its role belongs: that of the tool, or the agent."""
+    """Guess each unknown role. Langfuse's JavaScript client puts the tool's or the agent's name in its place."""
     called: set[str] = set()
     for record in records:
         if isinstance(name := record.get("role").value, str) and not chat.role_of(record):

@@ -1,14 +1,13 @@
-"""The spans in an export of LangSmith, Langfuse, MLflow or OpenTelemetry, in one shape."""
+"""Read the records that LangSmith, Langfuse, MLflow and OpenTelemetry export into one `Span` type."""
 
-import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
-from langgraph_ctxgc.formats.json_records import JsonNode, too_deep
-from langgraph_ctxgc.replay.logs.traces.payloads import Payloads, TracedCall, exchange_of, first_text
+from langgraph_ctxgc.formats.json_records import JsonNode, parse_if_json
+from langgraph_ctxgc.replay.logs.traces.payloads import Payloads, TracedCall, first_text, traced_call
 
 _THREAD = ("thread_id", "session_id", "conversation_id", "gen_ai.conversation.id", "session.id", "langfuse.session.id")
 _OBSERVATIONS = {"generation", "span", "event", "agent", "tool", "chain", "retriever", "evaluator", "embedding"}
@@ -38,13 +37,14 @@ class Span:
     namespace: str = ""
     """LangGraph's path to the node that ran."""
     failed: bool = False
-    exchange: TracedCall | None = None
+    traced: TracedCall | None = None
+    """The prompt and the reply, if the span is a model call."""
     cut_metadata: tuple[str, ...] = ()
     """The keys whose values the service cut short."""
 
 
 class _Record:
-    """A span as it was logged: perhaps once at its start and once at its end, or once in brief and once in full."""
+    """The records of one span, read as one. A span may be logged at its start and its end, or in brief and in full."""
 
     def __init__(self, nodes: Sequence[JsonNode]) -> None:
         self._nodes = nodes
@@ -92,7 +92,7 @@ def _langsmith(run: _Record, span: Span) -> Span:
     extra, outputs = run.get("extra"), run.get("outputs")
     metadata = extra.get("metadata") or run.get("metadata", "custom_metadata")
     span = replace(
-        _placed(span, metadata),
+        _with_thread(span, metadata),
         trace=run.get("trace_id").text(),
         parent=(run.get("parent_run_id") or _last(run.get("parent_run_ids"))).text(),
         kind=_KINDS.get(run.get("run_type").keyword(), ""),
@@ -111,7 +111,7 @@ def _langsmith(run: _Record, span: Span) -> Span:
     ]
     parameters = extra.get("invocation_params") or metadata.get("ls_invocation_params")
     tools = [extra.get("options").get("tools")]
-    return _with_exchange(span, Payloads(run.get("inputs"), outputs, parameters, metadata, tools, usages))
+    return _with_call(span, Payloads(run.get("inputs"), outputs, parameters, metadata, tools, usages))
 
 
 def _langfuse(observation: _Record, span: Span) -> Span:
@@ -120,7 +120,7 @@ def _langfuse(observation: _Record, span: Span) -> Span:
     flat = {key.removeprefix("attributes."): value for key, value in values.items() if key.startswith("attributes.")}
     attributes = metadata.get("attributes").decoded() or replace(metadata, value=flat)
     cut = [key for key, value in values.items() if isinstance(value, str) and len(value) == _LANGFUSE_VALUE]
-    span = _placed(span, metadata, attributes)
+    span = _with_thread(span, metadata, attributes)
     span = replace(
         span,
         trace=observation.get("traceId", "trace_id").text() or span.id,
@@ -141,11 +141,11 @@ def _langfuse(observation: _Record, span: Span) -> Span:
         [metadata.get("tools")],
         [usage],
     )
-    return _with_exchange(span, found)
+    return _with_call(span, found)
 
 
 def _langfuse_usage(details: JsonNode) -> JsonNode:
-    """Langfuse splits the input into parts that add up, and knows them by their names."""
+    """The input tokens in Langfuse's usage details, which split them into parts that add up."""
     parts = {key: each.count() or 0 for key, each in details.decoded().fields().items()}
     tokens = sum(count for key, count in parts.items() if "input" in key)
     cached = sum(count for key, count in parts.items() if "cache_read" in key or "cached" in key)
@@ -162,14 +162,14 @@ def _opentelemetry(record: _Record, span: Span) -> Span:
     kind = _KINDS.get(operation.keyword(), "tool" if "ai.toolCall.name" in attributes else "")
     if not operation and attributes.get("gen_ai.input.messages", "gen_ai.prompt.0.role", "ai.prompt.messages"):
         kind = "model"
-    span = replace(_placed(_in_trace(record, span), replace(attributes, value=metadata)), kind=kind)
+    span = replace(_with_thread(_with_otel_fields(record, span), replace(attributes, value=metadata)), kind=kind)
     inputs = attributes.get("langfuse.observation.input", "input.value").decoded()
     outputs = attributes.get("langfuse.observation.output", "output.value").decoded()
     parameters, usage = (
         attributes.get("llm.invocation_parameters"),
         attributes.get("langfuse.observation.usage_details"),
     )
-    return _with_exchange(span, Payloads(inputs, outputs, parameters, attributes, usages=[_langfuse_usage(usage)]))
+    return _with_call(span, Payloads(inputs, outputs, parameters, attributes, usages=[_langfuse_usage(usage)]))
 
 
 def _mlflow(record: _Record, span: Span) -> Span:
@@ -177,9 +177,10 @@ def _mlflow(record: _Record, span: Span) -> Span:
         session = info.get("trace_metadata", "request_metadata").get("mlflow.trace.session")
         return replace(span, trace=span.id, thread=first_text([session]))
     encoded = _attributes(record.get("attributes"))
-    attributes = replace(encoded, value={key: _from_json(node.value) for key, node in encoded.fields().items()})
+    # MLflow writes every attribute as JSON, even a word.
+    attributes = replace(encoded, value={key: parse_if_json(node.value) for key, node in encoded.fields().items()})
     span = replace(
-        _placed(_in_trace(record, span), attributes, attributes.get("metadata")),
+        _with_thread(_with_otel_fields(record, span), attributes, attributes.get("metadata")),
         trace=first_text([attributes.get("mlflow.traceRequestId"), record.get("traceId", "trace_id")]),
         kind=_KINDS.get(attributes.get("mlflow.spanType").keyword(), ""),
     )
@@ -191,7 +192,7 @@ def _mlflow(record: _Record, span: Span) -> Span:
         [attributes.get("mlflow.chat.tools")],
         [attributes.get("mlflow.chat.tokenUsage")],
     )
-    return _with_exchange(span, found)
+    return _with_call(span, found)
 
 
 _READERS: dict[str, Callable[[_Record, Span], Span]] = {
@@ -202,7 +203,7 @@ _READERS: dict[str, Callable[[_Record, Span], Span]] = {
 }
 
 
-def _in_trace(record: _Record, span: Span) -> Span:
+def _with_otel_fields(record: _Record, span: Span) -> Span:
     """The span with the fields that OpenTelemetry gives every one."""
     status = record.get("status").get("code", "status_code") or record.get("status_code")
     return replace(
@@ -217,34 +218,27 @@ def _in_trace(record: _Record, span: Span) -> Span:
 
 def _attributes(node: JsonNode) -> JsonNode:
     is_otlp = isinstance(node.value, list)
-    return replace(node, value=_plain({"kvlistValue": {"values": node.value}})) if is_otlp else node
+    return replace(node, value=_from_otlp({"kvlistValue": {"values": node.value}})) if is_otlp else node
 
 
-def _from_json(value: Any) -> Any:
-    """MLflow writes every attribute as JSON, even a word."""
-    with suppress(ValueError, TypeError, RecursionError):
-        return value if too_deep(decoded := json.loads(value)) else decoded
-    return value
-
-
-def _placed(span: Span, *metadata: JsonNode) -> Span:
+def _with_thread(span: Span, *metadata: JsonNode) -> Span:
     """The span with the thread and the node that its metadata names."""
     threads = (each.get(key) for each in metadata for key in _THREAD)
     namespaces = (each.get("langgraph_checkpoint_ns", "checkpoint_ns") for each in metadata)
     return replace(span, thread=first_text(threads), namespace=first_text(namespaces))
 
 
-def _with_exchange(span: Span, found: Payloads) -> Span:
-    return replace(span, exchange=exchange_of(found)) if span.kind == "model" else span
+def _with_call(span: Span, found: Payloads) -> Span:
+    return replace(span, traced=traced_call(found)) if span.kind == "model" else span
 
 
-def _plain(value: Any) -> Any:
-    """A value of OTLP, which wraps each in an object that names its type."""
+def _from_otlp(value: Any) -> Any:
+    """Unwrap an OTLP value from the object that names its type."""
     with suppress(AttributeError, KeyError, TypeError):
         if "kvlistValue" in value:
-            return {str(item["key"]): _plain(item.get("value")) for item in value["kvlistValue"].get("values", [])}
+            return {str(item["key"]): _from_otlp(item.get("value")) for item in value["kvlistValue"].get("values", [])}
         if "arrayValue" in value:
-            return [_plain(item) for item in value["arrayValue"].get("values", [])]
+            return [_from_otlp(item) for item in value["arrayValue"].get("values", [])]
         return next(iter(value.values()), None)
     return None
 

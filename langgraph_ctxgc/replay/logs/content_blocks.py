@@ -1,8 +1,7 @@
-"""The blocks that a message's content is made of, in any provider's or framework's spelling."""
-
-import json
+"""Read a logged message's content blocks, in any provider's or framework's format."""
 
 from langgraph_ctxgc.formats.json_records import JsonNode
+from langgraph_ctxgc.formats.values import as_json
 
 CALL_BLOCKS = {"tool_use", "tool_call", "tool-call", "function_call", "custom_tool_call"}
 RESULT_BLOCKS = {
@@ -13,8 +12,8 @@ RESULT_BLOCKS = {
     "function_call_result",
     "custom_tool_call_output",
 }
-_SPOKEN = {"text", "input_text", "output_text", "refusal"}
-_UNSPOKEN = {"thinking", "redacted_thinking", "reasoning", "reasoning_content"} | CALL_BLOCKS | RESULT_BLOCKS
+_TEXT = {"text", "input_text", "output_text", "refusal"}
+_NO_TEXT = {"thinking", "redacted_thinking", "reasoning", "reasoning_content"} | CALL_BLOCKS | RESULT_BLOCKS
 _MEDIA = ("image", "audio", "video", "file", "document")
 # Gemini's and Bedrock's blocks have no type. The name of their one field tells it.
 _TYPE_BY_FIELD = {
@@ -28,21 +27,21 @@ _ANNOTATIONS = {"thought", "thought_signature", "thoughtSignature"}
 
 
 def text_of(content: JsonNode) -> str:
-    """Reasoning, calls and results are left out; an image or another attachment becomes a word in brackets."""
+    """The text of the content, without reasoning, calls and results. An attachment becomes a word in brackets."""
     if isinstance(content.value, list):
         return "\n".join(text for block in content.items() if (text := text_of(block)))
     if not isinstance(content.value, dict):
         return content.text()
     kind, _ = _typed(content)
-    if kind in _UNSPOKEN:
+    if kind in _NO_TEXT:
         return ""
-    if kind in _SPOKEN:
+    if kind in _TEXT:
         return text_of(content.get("text", "refusal", "content"))
     if kind in ("blob", "uri"):  # OpenTelemetry's attachments
         kind = content.get("modality").keyword() or "file"
     if medium := next((medium for medium in _MEDIA if medium in kind.split("_")), None):
         return f"[{medium}]"
-    return json.dumps(content.value, ensure_ascii=False, default=str)
+    return as_json(content.value)
 
 
 def blocks_of(content: JsonNode, kinds: set[str]) -> list[JsonNode]:
@@ -57,5 +56,5 @@ def _typed(block: JsonNode) -> tuple[str, JsonNode]:
     fields = [key for key, value in block.value.items() if value is not None and key not in _ANNOTATIONS]
     if len(fields) != 1 or fields[0] not in _TYPE_BY_FIELD:
         return "", block
-    kind = "reasoning" if block.get("thought").keyword() == "true" else _TYPE_BY_FIELD[fields[0]]
+    kind = "reasoning" if block.get("thought").is_true() else _TYPE_BY_FIELD[fields[0]]
     return kind, block.get(fields[0])

@@ -1,13 +1,12 @@
-"""Conversations from a SQLite checkpoint database, whether LangGraph's own saver or a GCSaver wrote it."""
+"""Read conversations from a SQLite checkpoint database, written by LangGraph's own saver or by a GCSaver."""
 
 import gzip
 import sqlite3
 import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, RemoveMessage, convert_to_messages
@@ -15,7 +14,7 @@ from langgraph.checkpoint.base.id import UUID
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 
 from langgraph_ctxgc.errors import InputError, StoreError
-from langgraph_ctxgc.formats.files import read_bytes
+from langgraph_ctxgc.formats.sqlite_files import MAGIC, temporary_copy
 from langgraph_ctxgc.graph.checkpointers.place import Place
 from langgraph_ctxgc.replay.logs.conversation import Conversation
 from langgraph_ctxgc.replay.logs.read import LogReader
@@ -23,7 +22,6 @@ from langgraph_ctxgc.saver import GCSaver
 
 Timed = tuple[BaseMessage, float | None]
 
-_MAGIC = b"SQLite format 3\x00"
 _GREGORIAN_TO_EPOCH = 12_219_292_800
 
 
@@ -31,17 +29,17 @@ def is_database(path: Path) -> bool:
     if path.is_file():  # A pipe can be read only once.
         for opener in (open, gzip.open):
             with suppress(OSError, EOFError, zlib.error), opener(path, "rb") as file:
-                if file.read(len(_MAGIC)) == _MAGIC:
+                if file.read(len(MAGIC)) == MAGIC:
                     return True
     return False
 
 
-def read_database(path: Path, reader: LogReader | None = None) -> list[Conversation]:
+def read_database(path: Path, reader: LogReader) -> list[Conversation]:
     """One conversation for each thread in which a model has replied."""
-    found, reader = [], reader or LogReader()
-    with opened_copy(path) as saver:
-        for thread_id in thread_ids(saver):
-            timed = history_of(saver, thread_id)
+    found = []
+    with _opened_copy(path) as saver:
+        for thread_id in _thread_ids(saver):
+            timed = _history_of(saver, thread_id)
             if any(isinstance(message, AIMessage) for message, _ in timed):
                 messages, times = zip(*timed, strict=True)
                 found += reader.read_messages(messages, f"{path}#{thread_id}", times)
@@ -51,43 +49,29 @@ def read_database(path: Path, reader: LogReader | None = None) -> list[Conversat
 
 
 @contextmanager
-def opened_copy(path: Path) -> Iterator[GCSaver]:
-    """Savers write when they open a file, so they get a copy. It may be a stranger's: no class in it is imported."""
-    with TemporaryDirectory(prefix="ctxgc-") as folder:
-        copy = Path(folder, "copy.db")
-        try:
-            _copy(path, copy)
-            with GCSaver(copy, serde=JsonPlusSerializer(allowed_msgpack_modules=None)) as saver:
-                yield saver
-        except InputError:
-            raise
-        except StoreError as error:
-            raise StoreError(str(error).replace(str(copy), str(path))) from error
-        except (sqlite3.Error, ValueError, LookupError, TypeError) as error:  # Damage shows as any of these.
-            raise InputError(
-                f"{path}: the database cannot be read ({error}). If it is damaged, restore it from a backup; "
-                "else give replay() the thread's messages from Python."
-            ) from error
+def _opened_copy(path: Path) -> Iterator[GCSaver]:
+    """Open a copy, since savers write on opening. It may be a stranger's, so no class that it names is imported."""
+    serde = JsonPlusSerializer(allowed_msgpack_modules=None)
+    try:
+        with temporary_copy(path) as copy, GCSaver(copy, serde=serde) as saver:
+            yield saver
+    except InputError:
+        raise
+    except StoreError as error:
+        raise StoreError(str(error).replace(str(copy), str(path))) from error
+    except (sqlite3.Error, ValueError, LookupError, TypeError) as error:  # Damage shows as any of these.
+        raise InputError(
+            f"{path}: the database cannot be read ({error}). If it is damaged, restore it from a backup; "
+            "else give replay() the thread's messages from Python."
+        ) from error
 
 
-def _copy(path: Path, copy: Path) -> None:
-    with path.open("rb") as file:
-        gzipped = file.read(len(_MAGIC)) != _MAGIC
-    if gzipped:
-        copy.write_bytes(read_bytes(path))
-        return
-    uri = f"{path.resolve().as_uri()}?mode=ro"
-    with closing(sqlite3.connect(uri, uri=True)) as source, closing(sqlite3.connect(copy)) as target:
-        source.execute("SELECT 1 FROM sqlite_master")  # It gives up on a locked file, where a backup waits for ever.
-        source.backup(target)
-
-
-def thread_ids(saver: GCSaver) -> list[str]:
+def _thread_ids(saver: GCSaver) -> list[str]:
     with saver.store.database.read() as tx:
         return sorted(str(thread_id) for (thread_id,) in tx.execute("SELECT DISTINCT thread_id FROM checkpoints"))
 
 
-def history_of(saver: GCSaver, thread_id: str) -> list[Timed]:
+def _history_of(saver: GCSaver, thread_id: str) -> list[Timed]:
     """Each message on the way to the latest checkpoint, as first written, even if it was removed later."""
     place = Place(thread_id, "", "")
     with saver.store.database.read() as tx:
@@ -112,7 +96,7 @@ def history_of(saver: GCSaver, thread_id: str) -> list[Timed]:
 
 
 def _arrivals(saver: GCSaver, lineage: list[Place]) -> Iterator[tuple[BaseMessage, str]]:
-    """Most checkpoints hold the whole list. Those of a DeltaChannel hold none, and its writes have what is new."""
+    """The messages of each checkpoint, with its id. A DeltaChannel's are in the writes of the checkpoint before."""
     seen: Counter[tuple[str, str]] = Counter()  # messages without an id, by content
     written: list[Any] = []
     for place in lineage:
@@ -144,7 +128,7 @@ def _messages_in(values: list[Any]) -> Iterator[BaseMessage]:
 
 
 def _time_of(checkpoint_id: str) -> float | None:
-    """Checkpoint ids are UUIDs that hold their time."""
+    """The time of a checkpoint, which its UUID holds."""
     with suppress(ValueError):
         if (uuid := UUID(checkpoint_id)).version == 6:
             return uuid.time / 1e7 - _GREGORIAN_TO_EPOCH
