@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from langgraph_ctxgc.errors import PinError as PinError
     from langgraph_ctxgc.errors import SettingsError as SettingsError
     from langgraph_ctxgc.errors import StoreError as StoreError
-    from langgraph_ctxgc.explain import Explanation as Explanation
+    from langgraph_ctxgc.explain.explanation import Explanation as Explanation
     from langgraph_ctxgc.facts.api import Facts as Facts
     from langgraph_ctxgc.facts.embedder import OnnxEmbeddings as OnnxEmbeddings
     from langgraph_ctxgc.facts.fact import Evidence as Evidence
@@ -68,7 +68,7 @@ _MODULES = {
     "Event": "storage.audit",
     "Evidence": "facts.fact",
     "Exchange": "history.objects",
-    "Explanation": "explain",
+    "Explanation": "explain.explanation",
     "Fact": "facts.fact",
     "Facts": "facts.api",
     "Failure": "state",

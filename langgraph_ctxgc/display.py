@@ -1,4 +1,4 @@
-"""Results that show as tables in a notebook and convert to data frames."""
+"""Show results to people: as tables in a terminal or a notebook, and as data frames."""
 
 from __future__ import annotations
 
@@ -21,9 +21,10 @@ _TIME_COLUMNS = {"ts", "time", "expires", "first_at", "last_at"}
 
 
 class Tabular:
-    """A subclass names its rows, which are dataclasses, and may say something above them."""
+    """Makes a result show as a table in a notebook, and convert to a data frame."""
 
     def _table(self) -> tuple[str, Iterable[Any]]:
+        """The caption and the rows, which are dataclasses."""
         raise NotImplementedError
 
     def to_frame(self) -> pandas.DataFrame:
@@ -51,7 +52,7 @@ def frame_of(records: Iterable[Mapping[str, object]]) -> pandas.DataFrame:
 
 
 def html_table(caption: str, records: Sequence[Mapping[str, object]]) -> str:
-    """Columns that are empty throughout are left out, and so is the middle of a long table."""
+    """A table for a notebook, without empty columns or the middle of a long list."""
     half, hidden = _MOST_ROWS // 2, len(records) - _MOST_ROWS
     shown = [*records[:half], *records[-half:]] if hidden > 0 else records
     cells = [{name: _cell(name, value) for name, value in record.items()} for record in shown]
@@ -65,10 +66,32 @@ def html_table(caption: str, records: Sequence[Mapping[str, object]]) -> str:
     return f'<div class="tex2jax_ignore mathjax_ignore"><p>{html.escape(caption)}</p><table>{table}</table></div>'
 
 
+def text_table(rows: Sequence[Sequence[str]], *, left: int = 1) -> str:
+    """A table for a terminal. The first `left` columns are aligned left, and the others right."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join(
+        "  ".join(cell.ljust(widths[i]) if i < left else cell.rjust(widths[i]) for i, cell in enumerate(row)).rstrip()
+        for row in rows
+    )
+
+
+def one_line(text: str) -> str:
+    """The text without line breaks, so that it cannot pass for another row of a table."""
+    return " ".join(text.split())
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def dollars(amount: float) -> str:
+    return f"${amount:,.{4 if amount < 0.1 else 2}f}"
+
+
 def moment(seconds: float) -> str:
     try:
         return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M:%SZ}"
-    except (ValueError, OverflowError, OSError):  # The clock is the user's own.
+    except (ValueError, OverflowError, OSError):  # ContextGC(clock=...) may return any number.
         return f"{seconds:g}"
 
 
@@ -78,7 +101,7 @@ def _record(row: Any) -> dict[str, object]:
 
 def _cell(column: str, value: object) -> str:
     if isinstance(value, int | float) and column in _TIME_COLUMNS and _EPOCH_SECONDS[0] < value < _EPOCH_SECONDS[1]:
-        value = f"{datetime.fromtimestamp(value, UTC):%Y-%m-%d %H:%M:%S}"
+        value = moment(value)
     elif isinstance(value, float):
         value = round(value, 3)
     elif isinstance(value, list | tuple):

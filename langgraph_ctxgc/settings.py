@@ -153,6 +153,11 @@ def require_share(name: str, value: object, *, allow_zero: bool = True) -> None:
         raise SettingsError(f"{name} is {value!r}. Give a share of the budget between 0 and 1, such as 0.25.")
 
 
+def require_price(price: object) -> None:
+    if isinstance(price, bool) or not isinstance(price, int | float) or not 1e-6 <= price < float("inf"):
+        raise SettingsError(f"price is {price!r}. Give the dollars that a million input tokens cost, such as 3.")
+
+
 def require_count(name: str, value: object, *, least: int = 0) -> None:
     if isinstance(value, bool) or not isinstance(value, int) or value < least:
         raise SettingsError(f"{name} is {value!r}. Give a whole number of at least {least}.")

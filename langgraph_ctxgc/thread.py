@@ -14,9 +14,10 @@ from langgraph_ctxgc.calls.options import DEFAULT_BUDGET
 from langgraph_ctxgc.collector.commit_request import ask_to_commit
 from langgraph_ctxgc.display import Rows
 from langgraph_ctxgc.errors import BudgetError, InputError, PinError, SettingsError
-from langgraph_ctxgc.explain import Explanation, explain_address, explain_phrase, fate_of
+from langgraph_ctxgc.explain.explainer import Explainer
+from langgraph_ctxgc.explain.explanation import Explanation
 from langgraph_ctxgc.explain.logged_calls import Fate, LoggedCall, branch_of
-from langgraph_ctxgc.explain.places import Phrase, address_of
+from langgraph_ctxgc.explain.occurrences import Phrase, address_of
 from langgraph_ctxgc.graph.host import Host
 from langgraph_ctxgc.guards import milestones
 from langgraph_ctxgc.guards.milestones import Milestone
@@ -163,8 +164,8 @@ class Thread:
             return Explanation("", "dropped", "It carried the id of another session, so it was not sent.", tuple(drops))
         heap, phrase = here._archived(), Phrase(text)
         if address := address_of(heap, text):
-            return explain_address(heap, address, calls)
-        if found := explain_phrase(heap, phrase, calls):
+            return Explainer(heap, calls).explain_address(address)
+        if found := Explainer(heap, calls).explain_phrase(phrase):
             return found
         for other in self.namespaces():
             if other != here.namespace and phrase.sources(self.within(other)._heap()):
@@ -335,7 +336,7 @@ def fates(thread: Thread) -> list[tuple[HeapObject, Fate]]:
     """What became of every step and user message, with one reading of the store."""
     here, calls = thread._calls_up_to(None)
     heap = here._archived()
-    return [(item, fate_of(heap, item, item.address, calls)) for item in heap.objects]
+    return [(item, Explainer(heap, calls).fate_of(item, item.address)) for item in heap.objects]
 
 
 def _require_text(**arguments: object) -> None:

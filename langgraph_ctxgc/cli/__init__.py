@@ -1,33 +1,30 @@
-"""The `ctxgc` command."""
+"""The `ctxgc` command. Each subcommand is the function `run` in the module of its name."""
 
-import argparse
 import logging
 import os
 import sys
 import warnings
 from collections.abc import Sequence
-from importlib.metadata import version
+from importlib import import_module
 
-from langgraph_ctxgc.cli import demo, inspect, quiz, replay, retention
+from langgraph_ctxgc.cli.arguments import build_parser
 from langgraph_ctxgc.cli.terminal import complain
 from langgraph_ctxgc.errors import ContextGCError, ContextGCWarning
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    parser = argparse.ArgumentParser(prog="ctxgc", description="See what the context collector does.")
-    parser.add_argument("--version", action="version", version=f"%(prog)s {version('langgraph-ctxgc')}")
-    parser.set_defaults(run=lambda _: parser.print_help())
-    commands = parser.add_subparsers(title="commands", metavar="COMMAND")
-    for command in (demo, replay, quiz, inspect, retention):
-        command.register(commands)
+    parser = build_parser()
     args = parser.parse_args(argv)
-    # It would report each of the user's own classes that is left unread in a checkpoint.
+    if args.command is None:
+        parser.print_help()
+        return 0
+    # LangGraph would warn about each of the user's own classes in a checkpoint, which we leave unread.
     logging.getLogger("langgraph.checkpoint.serde").setLevel(logging.ERROR)
     with warnings.catch_warnings():
         warnings.simplefilter("default", ContextGCWarning)
         warnings.showwarning = lambda message, *_, **__: complain(f"warning: {message}")
         try:
-            status = args.run(args) or 0
+            status = import_module(f"{__name__}.{args.command}").run(args) or 0
             sys.stdout.flush()
         except BrokenPipeError:  # The reader, such as `head`, has seen enough; Python would flush again at exit.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -1,51 +1,31 @@
 """`ctxgc demo`: watch plain trimming forget, and the collector remember."""
 
-from __future__ import annotations
-
 import argparse
 import textwrap
 from contextlib import nullcontext
-from pathlib import Path
-from typing import TYPE_CHECKING
 
+from langchain_core.messages import BaseMessage
+
+from langgraph_ctxgc import ContextGC, GCSaver
 from langgraph_ctxgc.cli.terminal import say
+from langgraph_ctxgc.demo.orders import ask_about_orders
+from langgraph_ctxgc.demo.scripted import ScriptedModel
+from langgraph_ctxgc.demo.task import BUDGET, RULE, THREAD_ID, DemoRun, Trimming, run_task
+from langgraph_ctxgc.display import dollars, text_table
 from langgraph_ctxgc.errors import ContextGCError, SettingsError
+from langgraph_ctxgc.providers.catalog import GENERIC
+from langgraph_ctxgc.replay.quiz.asking import chat_model
+from langgraph_ctxgc.replay.scoreboard import pricing
+from langgraph_ctxgc.usage.totals import DEFAULT_PRICE, OUTPUT_PRICE
 
-if TYPE_CHECKING:
-    from langchain_core.language_models import BaseChatModel
-    from langchain_core.messages import BaseMessage
-
-    from langgraph_ctxgc.cli.options import Commands
-    from langgraph_ctxgc.demo.task import DemoRun
-
-_OUTPUT_PRICE = 5
 _QUOTED_LINES = 6
 _SPEAKERS = {"human": "user", "ai": "agent", "tool": "result"}
 
 
-def register(commands: Commands) -> None:
-    parser = commands.add_parser(
-        "demo",
-        help="run one task with plain trimming and with the collector",
-        description="Run a coding task in a temporary folder, with plain trimming and with the collector. "
-        "By default the model is scripted, and no key is needed.",
-    )
-    parser.add_argument(
-        "--model", metavar="PROVIDER:NAME", help="use a real model, at your expense: about 150 calls of 8,000 tokens"
-    )
-    parser.add_argument("--save", type=Path, metavar="DB", help="keep the collected thread for `ctxgc inspect`")
-    parser.set_defaults(run=run)
-
-
 def run(args: argparse.Namespace) -> None:
-    from langgraph_ctxgc import ContextGC, GCSaver
-    from langgraph_ctxgc.demo.orders import ask_about_orders
-    from langgraph_ctxgc.demo.scripted import ScriptedModel
-    from langgraph_ctxgc.demo.task import BUDGET, RULE, THREAD_ID, Trimming, run_task
-
     if args.save and args.save.exists():
         raise SettingsError(f"{args.save} exists. Give --save the name of a new file.")
-    model = _real_model(args.model) if args.model else ScriptedModel()
+    model = chat_model(args.model) if args.model else ScriptedModel()
     driver = f"{args.model}, live" if args.model else "scripted, and acts only on what its prompt shows"
     _paragraph(
         f"An agent renames a function across a small project, with a budget of {BUDGET:,} tokens a prompt. "
@@ -71,22 +51,9 @@ def run(args: argparse.Namespace) -> None:
     say("Try your own logs:  ctxgc replay FILE --html report.html")
 
 
-def _real_model(name: str) -> BaseChatModel:
-    from langchain.chat_models import init_chat_model
-
-    try:
-        return init_chat_model(name)
-    except Exception as error:  # a missing package, key or provider
-        raise SettingsError(f"The model {name!r} cannot be used: {error}") from error
-
-
 def _compare(outcomes: dict[str, DemoRun]) -> None:
-    from langgraph_ctxgc.providers.catalog import GENERIC
-    from langgraph_ctxgc.replay.cells import aligned, dollars, pricing
-    from langgraph_ctxgc.replay.score import DEFAULT_PRICE
-
     def cost(outcome: DemoRun) -> str:
-        tokens = sum(usage.priced(GENERIC.cache) for usage in outcome.usage) + _OUTPUT_PRICE * sum(outcome.notes)
+        tokens = sum(usage.priced(GENERIC.cache) for usage in outcome.usage) + OUTPUT_PRICE * sum(outcome.notes)
         return dollars(tokens * DEFAULT_PRICE / 1e6)
 
     columns = [
@@ -104,9 +71,9 @@ def _compare(outcomes: dict[str, DemoRun]) -> None:
         }
         for name, outcome in outcomes.items()
     ]
-    say(aligned([[label, *(f"  {column[label]}" for column in columns)] for label in columns[0]]) + "\n")
+    say(text_table([[label, *(f"  {column[label]}" for column in columns)] for label in columns[0]]) + "\n")
     _paragraph(
-        f"{pricing(GENERIC.cache, DEFAULT_PRICE)} A note's own tokens cost {_OUTPUT_PRICE} times as much as input."
+        f"{pricing(GENERIC.cache, DEFAULT_PRICE)} A note's own tokens cost {OUTPUT_PRICE} times as much as input."
     )
 
 

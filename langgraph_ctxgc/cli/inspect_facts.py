@@ -1,4 +1,4 @@
-"""`ctxgc inspect DB facts`."""
+"""The actions of `ctxgc inspect` on facts."""
 
 import argparse
 from collections.abc import Iterable

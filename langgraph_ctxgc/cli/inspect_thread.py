@@ -23,8 +23,6 @@ _RULE = "Pinned rule: "
 
 
 def run(database: Opened, args: argparse.Namespace) -> None:
-    if args.thread not in database.store.threads():
-        raise InputError(f"There is no thread {args.thread!r}. Run `ctxgc inspect DB` to list them.")
     thread = database.gc.thread(args.thread)
     if args.within is not None:
         thread = thread.within(args.within)
@@ -78,14 +76,14 @@ def _show(thread: Thread, database: Opened) -> None:
 
 
 def _pins(thread: Thread) -> list[tuple[str, ...]]:
-    """The rules of the collector that ran the thread are stored only as part of its prompts."""
+    """The thread's pins, and the rules of the collector that ran it, which only its prompts record."""
     ours = (message.text for message in thread.request() if str(message.id).startswith(OUR_ID))
     rules = [line.removeprefix(_RULE) for text in ours for line in text.splitlines() if line.startswith(_RULE)]
     return [*(("ContextGC", "", rule) for rule in rules), *map(astuple, thread.pins())]
 
 
 def _index(thread: Thread, call: int | None) -> int | None:
-    """The command line counts calls from 1."""
+    """The index of a call, which the command line counts from 1."""
     count = len(thread.events("call"))
     if call is not None and not 1 <= call <= count:
         raise InputError(f"There is no call {call}. Thread {thread.id!r} has calls 1 to {count}.")

@@ -1,4 +1,4 @@
-"""A question about a list that is many times larger than the budget."""
+"""The demo's second task: a question about a list that is many times larger than the budget."""
 
 import json
 import random
@@ -31,7 +31,7 @@ def list_orders() -> str:
 
 
 def ask_about_orders(model: BaseChatModel, budget: int) -> list[BaseMessage]:
-    """The last request that the model got."""
+    """Run the task, and return the last request that the model got."""
     config: RunnableConfig = {"configurable": {"thread_id": "orders"}}
     with ContextGC(budget) as gc:
         agent = create_agent(model, [list_orders], middleware=[gc.middleware()])

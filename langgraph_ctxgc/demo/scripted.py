@@ -1,4 +1,4 @@
-"""A stand-in for a model. It follows fixed habits and remembers nothing: it knows only what its prompt shows."""
+"""The demo's model. It follows fixed rules and has no memory, so it knows only what its prompt shows."""
 
 import re
 import uuid

@@ -1,4 +1,4 @@
-"""Run the task under one policy, and see what came of it on disk."""
+"""Run the demo's task under one policy, and check the files afterwards."""
 
 import time
 from collections.abc import Callable
@@ -86,7 +86,7 @@ class Trimming(Middleware):
 
 
 class _Meter(Middleware):
-    """Sits next to the model, and so sees what is really sent."""
+    """Measures each request. It is the innermost middleware, so it sees what is really sent."""
 
     def __init__(self) -> None:
         self.usage: list[CachedCall] = []

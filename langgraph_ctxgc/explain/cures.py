@@ -1,11 +1,11 @@
-"""How to keep a text next time. A setting is named only if it would have helped."""
+"""Suggest how to keep a text in the prompt next time. A setting is named only if it would have helped."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from langgraph_ctxgc.budget.inputs import Policy, ViewInputs
 from langgraph_ctxgc.explain.logged_calls import Change, LoggedCall
-from langgraph_ctxgc.explain.places import Occurrence
+from langgraph_ctxgc.explain.occurrences import Occurrence
 from langgraph_ctxgc.handoff.handoff import PRICE
 from langgraph_ctxgc.history.heap import Heap
 from langgraph_ctxgc.history.objects import Exchange
@@ -19,7 +19,7 @@ _COMMITS_FOR_SIZE = ("budget full", "cache cold", "saving beats rewrite")
 
 
 def cure_for(heap: Heap, source: Occurrence, change: Change, calls: Sequence[LoggedCall]) -> str:
-    """What would have had it in the request of the last of `calls`."""
+    """The ways in which the source would have stayed in the request of the last of `calls`."""
     ways = [
         *_settings(heap, source, change, calls[-1]),
         "pin the words that matter with gc.thread(id).pin(name, text)",

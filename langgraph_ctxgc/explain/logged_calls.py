@@ -1,4 +1,4 @@
-"""The logged calls of one model node, and what they did to one part of the history."""
+"""Read from the audit log what one model node's calls did to a part of the history."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -7,19 +7,19 @@ from typing import Literal
 
 from langchain_core.messages import BaseMessage
 
-from langgraph_ctxgc.explain.places import Phrase
+from langgraph_ctxgc.explain.occurrences import Phrase
 from langgraph_ctxgc.history.objects import owner_of
 from langgraph_ctxgc.storage.audit import Event
 from langgraph_ctxgc.usage.figures import CallFigures
 
 Fate = Literal["shown", "trimmed", "masked", "pruned", "folded", "restored", "dropped", "absent"]
-_FATES: dict[str, Fate] = {"trim": "trimmed", "mask": "masked", "prune": "pruned", "fold": "folded"}
+FATE_OF_EDIT: dict[str, Fate] = {"trim": "trimmed", "prune": "pruned", "mask": "masked", "fold": "folded"}
 
 
 @dataclass(frozen=True, eq=False)
 class LoggedCall:
     index: int
-    """Among all the thread's calls."""
+    """Its index among all the thread's calls."""
     event: Event
     before: Sequence[Event]
     """What the node logged since its previous call."""
@@ -36,10 +36,12 @@ class LoggedCall:
 
 @dataclass(frozen=True)
 class Change:
+    """An edit to one part of the history, and the first call that had it."""
+
     call: LoggedCall
     fate: Fate
     reason: str
-    """The pass's own."""
+    """As the pass logged it."""
     by_commit: bool
 
 
@@ -55,7 +57,7 @@ def branch_of(calls: Sequence[LoggedCall]) -> list[LoggedCall]:
 
 
 def changes_to(address: str, calls: Sequence[LoggedCall]) -> list[Change]:
-    """Those that still stand, oldest first."""
+    """The edits to an address that were not undone, oldest first."""
     changes: list[Change] = []
     undone_to: list[int] = []
     for call in calls:
@@ -65,7 +67,7 @@ def changes_to(address: str, calls: Sequence[LoggedCall]) -> list[Change]:
                 undone_to.append(len(changes))
             elif event.kind == "rollback" and undone_to:
                 del changes[undone_to.pop() :]
-            edits = [(fate, reason) for edited, fate, reason in _edits(event) if _overlap(edited, address)]
+            edits = [(fate, reason) for edited, fate, reason in edits_in(event) if _overlap(edited, address)]
             changes += [Change(call, *edit, by_commit=event.kind == "commit") for edit in edits[-1:]]
     return changes
 
@@ -76,7 +78,7 @@ def events_naming(address: str, calls: Sequence[LoggedCall]) -> tuple[Event, ...
 
 
 def last_holding(phrase: Phrase, calls: Sequence[LoggedCall]) -> int | None:
-    """The place of the last earlier call whose request held it. One that the next merely extends is not read."""
+    """The index of the last earlier call whose request held the phrase. Only requests before a rewrite are read."""
     rewritten = (place for place in reversed(range(len(calls) - 1)) if not _extends(calls[place + 1], calls[place]))
     return next((place for place in rewritten if phrase.holders(calls[place].load())), None)
 
@@ -95,11 +97,12 @@ def _overlap(edited: str, address: str) -> bool:
     return f"{edited}.".startswith(f"{address}.") or edited == owner_of(address)
 
 
-def _edits(event: Event) -> Iterator[tuple[str, Fate, str]]:
+def edits_in(event: Event) -> Iterator[tuple[str, Fate, str]]:
+    """The address, new fate and reason of each edit that an event logs."""
     if event.kind == "trim":
         yield event.addresses[0], "trimmed", event.reason
     elif event.kind == "restore":
         yield event.addresses[0], "restored", event.reason
     elif event.kind == "commit":
         for address, (kind, reason) in zip(event.addresses, event.detail["edits"], strict=True):
-            yield address, _FATES[kind], reason
+            yield address, FATE_OF_EDIT[kind], reason

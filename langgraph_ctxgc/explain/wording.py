@@ -1,12 +1,13 @@
-"""The audit log's reasons in plain words."""
+"""Put the audit log's reasons into plain words."""
 
 import re
 from collections.abc import Sequence
 
 from langchain_core.messages import BaseMessage
 
+from langgraph_ctxgc.display import one_line
 from langgraph_ctxgc.explain.logged_calls import Change, LoggedCall
-from langgraph_ctxgc.explain.places import Occurrence
+from langgraph_ctxgc.explain.occurrences import Occurrence
 from langgraph_ctxgc.formats.values import as_text
 from langgraph_ctxgc.providers.blocks import text_of
 from langgraph_ctxgc.usage.budget import budget_in_words
@@ -45,7 +46,7 @@ def reason_for(change: Change) -> str:
 
 
 def no_longer_in(holder: BaseMessage, left: LoggedCall) -> str:
-    """For a text that no pass took away by its address."""
+    """Why a text left that no pass removed by its address, such as a line of the digest."""
     place = part_of_prompt(holder)
     if left.commit and holder.type != "system":
         return f"It last stood in {place}, until a commit wrote that again without it. {_why_commit(left)}"
@@ -89,5 +90,5 @@ def _why_commit(call: LoggedCall) -> str:
 
 
 def _quoted(text: str) -> str:
-    flat = " ".join(text.split())
+    flat = one_line(text)
     return f"«{flat[:_SHOWN]}{'…' * (len(flat) > _SHOWN)}»"

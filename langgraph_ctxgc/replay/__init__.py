@@ -5,7 +5,7 @@ from langgraph_ctxgc.replay.live import save_report
 from langgraph_ctxgc.replay.logs.conversation import ReportedUsage
 from langgraph_ctxgc.replay.quiz import Quiz, QuizEstimate, QuizQuestion, QuizScore, quiz
 from langgraph_ctxgc.replay.report.model import Event
-from langgraph_ctxgc.replay.results import Replay, Run
+from langgraph_ctxgc.replay.runs import Replay, Run
 from langgraph_ctxgc.replay.score import Miss, Score
 
 __all__ = [

@@ -1,4 +1,4 @@
-"""A simulated prompt cache of the kind that stores an entry at the end of each request."""
+"""Simulate a provider's prompt cache, of the kind that stores an entry at the end of each request."""
 
 from dataclasses import dataclass
 
@@ -20,7 +20,7 @@ class CachedCall:
     """The request began with the whole of the one before."""
 
     def priced(self, terms: Cache) -> float:
-        """In uncached input tokens."""
+        """The cost of the call, in tokens of uncached input."""
         return terms.read * self.cached + terms.write * (self.tokens - self.cached)
 
 

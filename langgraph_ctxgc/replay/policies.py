@@ -12,14 +12,16 @@ from langgraph_ctxgc.context_gc import ContextGC
 from langgraph_ctxgc.errors import Alerts
 from langgraph_ctxgc.formats.unicode import sha256
 from langgraph_ctxgc.graph.schemas import schema_tokens
+from langgraph_ctxgc.history.heap import Heap
 from langgraph_ctxgc.history.objects import QUERY_TOOL, RECALL_TOOL
-from langgraph_ctxgc.providers.catalog import Provider
+from langgraph_ctxgc.replay.conditions import Conditions
 from langgraph_ctxgc.replay.sizes import Sizes
 from langgraph_ctxgc.state import dump_state
 from langgraph_ctxgc.storage.audit import Event
 from langgraph_ctxgc.tokens import count_tokens
 
 NONE, COLLECTOR, SUMMARISER, CLEARING = "no collection", "collector", "summariser", "clearing"
+SLIDING_WINDOW, BULK_MASKING = "sliding window", "bulk masking"
 _CLEARED, _RESULTS_KEPT = "[cleared]", 3
 _FILLER_TOKENS = 1_000
 """About what a model writes for a summary or a note."""
@@ -38,7 +40,7 @@ class Prompt:
     events: Sequence[Event] = ()
 
 
-class Strategy(Protocol):
+class PromptPolicy(Protocol):
     """Decides the prompts of one conversation, in order."""
 
     def prompt(self, new: Sequence[BaseMessage], time: float) -> Prompt:
@@ -55,7 +57,7 @@ class NoCollection:
 
 
 class Clearing:
-    """As LangChain's ClearToolUsesEdit: once the history outgrows the budget, all results but the last three go."""
+    """Clears all results but the last three once the history outgrows the budget, like ClearToolUsesEdit."""
 
     def __init__(self, budget: int, sizes: Sizes) -> None:
         self._budget, self._sizes = budget, sizes
@@ -115,11 +117,11 @@ class BulkMasking(SlidingWindow):
 
 
 class CollectorPolicy:
-    """The collector that serves a graph, on the recording's clock and without a store. Its notes are filler."""
+    """Runs the real collector, on the recording's clock and without a store. Its notes are filler."""
 
-    def __init__(self, gc: ContextGC, budget: int, provider: Provider, schema_tokens: int = 0) -> None:
+    def __init__(self, gc: ContextGC, conditions: Conditions, schema_tokens: int) -> None:
         """`schema_tokens` is the size of the agent's own tools, which take their share of the budget."""
-        theirs = gc._host.collector
+        theirs, budget, provider = gc._host.collector, conditions.budget, conditions.provider
         options = replace(theirs.options, budget=budget, clock=lambda: self._now, provider=provider, cache=None)
         self._collector = replace(theirs, options=options, alerts=Alerts())
         self._own_tools = tool_tokens(gc)
@@ -149,7 +151,7 @@ class CollectorPolicy:
 
 
 def side_call(uncached_input: float, reply: str) -> Event:
-    """A replay prices this kind of event at the full price of input."""
+    """The event by which a policy is billed for a summary or a note."""
     return Event(0, "helper", detail={"input_tokens": uncached_input, "output_tokens": count_tokens(reply)})
 
 
@@ -160,6 +162,14 @@ def filler(request: str, room: int) -> str:
 
 def filler_tokens(room: int) -> int:
     return min(_FILLER_TOKENS, int(0.9 * room))
+
+
+def heap_of(gc: ContextGC, messages: Sequence[BaseMessage]) -> Heap:
+    """The messages with the addresses that this collector gives them."""
+    options = gc._host.collector.options
+    heap = Heap(options.policy.collection.detector, options.address_digits)
+    heap.sync(messages)
+    return heap
 
 
 def tool_tokens(gc: ContextGC) -> int:

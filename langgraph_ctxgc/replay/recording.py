@@ -8,7 +8,7 @@ from typing import Self
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage
 
 from langgraph_ctxgc.replay.logs.conversation import Conversation
-from langgraph_ctxgc.replay.sight import Need, Sight
+from langgraph_ctxgc.replay.reuse import Need, ReuseIndex
 from langgraph_ctxgc.replay.sizes import Sizes, arguments_of
 
 _UNTIMED_GAP = 6.0
@@ -26,7 +26,7 @@ class RecordedCall:
 
 
 class Recording:
-    """What all policies and budgets share, worked out once."""
+    """A conversation's messages and model calls, measured once for all policies and budgets."""
 
     def __init__(
         self, messages: Sequence[BaseMessage], moments: Iterable[tuple[int, float]], schema_tokens: int = 0
@@ -35,7 +35,7 @@ class Recording:
         self.messages, self.sizes = list(messages), Sizes()
         self.schema_tokens = schema_tokens
         """The size of the agent's own tool schemas."""
-        self.sight = Sight([self.sizes.of(message).readable for message in messages])
+        self.reuse = ReuseIndex([self.sizes.of(message).readable for message in messages])
         tokens = list(accumulate((self.sizes.of(message).tokens for message in messages), initial=schema_tokens))
         self.calls = [
             RecordedCall(position, time, tokens[position], self._needs(position)) for position, time in moments
@@ -59,4 +59,4 @@ class Recording:
 
     def _needs(self, position: int) -> Mapping[Need, Mapping[str, int]]:
         arguments = arguments_of(self.messages[position]) if position < len(self.messages) else ""
-        return self.sight.needs(arguments, position)
+        return self.reuse.needs(arguments, position)

@@ -1,21 +1,19 @@
-"""Play a recording under one policy: what its prompts cost, and what the next step could not see in them."""
+"""Score one policy on a recording: what its prompts cost, and what each next step could not see in them."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, fields, replace
 
 from langgraph_ctxgc.providers.catalog import Cache
 from langgraph_ctxgc.replay.cache import SimulatedCache
-from langgraph_ctxgc.replay.policies import Prompt, Strategy
+from langgraph_ctxgc.replay.conditions import Conditions
+from langgraph_ctxgc.replay.policies import Prompt, PromptPolicy
 from langgraph_ctxgc.replay.recording import RecordedCall, Recording
-from langgraph_ctxgc.replay.sight import Need
-
-DEFAULT_PRICE = 3.0
-"""Dollars for a million uncached input tokens."""
+from langgraph_ctxgc.replay.reuse import Need
+from langgraph_ctxgc.usage.totals import OUTPUT_PRICE
 
 # Looking something up again is priced as one more model call: it reads the prompt from the cache, writes a short
 # tool call at five times the input price, and gets the text back, or the part of it that matters.
-_OUTPUT = 5
-_LOOKUP_OUTPUT = 40 * _OUTPUT
+_LOOKUP_OUTPUT = 40 * OUTPUT_PRICE
 _LOOKUP_LARGEST = 2_000
 
 
@@ -51,8 +49,11 @@ class Miss:
 
 @dataclass(frozen=True)
 class Outcome:
+    """How one policy did on one recording."""
+
     calls: tuple[Score, ...]
     misses: tuple[Miss, ...]
+    last_prompt: Prompt
 
     @property
     def score(self) -> Score:
@@ -65,15 +66,14 @@ def total(scores: Iterable[Score]) -> Score:
     return Score(**sums | {"largest_prompt": max((score.largest_prompt for score in scores), default=0)})
 
 
-def play(
-    recording: Recording, policy: Strategy, *, budget: int, cache: Cache, price: float, judged: bool = True
-) -> Outcome:
-    """A policy that is not `judged` gets only its bill, since what its prompts would hold is not known."""
+def play(recording: Recording, policy: PromptPolicy, conditions: Conditions, *, judged: bool = True) -> Outcome:
+    """Make each of the recording's model calls under the policy. One that is not `judged` gets only its bill."""
+    budget, cache, price = conditions.budget, conditions.cache, conditions.price
     simulated, sizes = SimulatedCache(cache, recording.sizes), recording.sizes
     scores: list[Score] = []
     misses: list[Miss] = []
     looked_up: set[int] = set()  # What was looked up stays in sight until the prompt is next rewritten.
-    fed = 0
+    prompt, fed = Prompt([]), 0
     for number, call in enumerate(recording.calls):
         prompt, fed = policy.prompt(recording.messages[fed : call.position], call.time), call.position
         usage = simulated.send(replace(prompt, schema_tokens=prompt.schema_tokens + recording.schema_tokens), call.time)
@@ -86,7 +86,7 @@ def play(
             looked_up |= sources
             fetched = sum(min(sizes.of(recording.messages[source]).tokens, _LOOKUP_LARGEST) for source in sources)
             lookup = cache.read * usage.tokens + _LOOKUP_OUTPUT + cache.write * fetched
-        pressed, kinds = judged and call.uncollected > budget, {miss.kind for miss in missed}
+        outgrown, kinds = judged and call.uncollected > budget, {miss.kind for miss in missed}
         misses += missed
         scores.append(
             Score(
@@ -97,23 +97,23 @@ def play(
                 cost=(bill + lookup) * price / 1e6,
                 cache_breaks=int(not usage.extends),
                 over_budget=usage.tokens > budget,
-                steps_needing_names=pressed and bool(call.needs["name"]),
-                steps_missing_names=pressed and "name" in kinds,
-                steps_needing_lines=pressed and bool(call.needs["line"]),
-                steps_missing_lines=pressed and "line" in kinds,
+                steps_needing_names=outgrown and bool(call.needs["name"]),
+                steps_missing_names=outgrown and "name" in kinds,
+                steps_needing_lines=outgrown and bool(call.needs["line"]),
+                steps_missing_lines=outgrown and "line" in kinds,
             )
         )
-    return Outcome(tuple(scores), tuple(misses))
+    return Outcome(tuple(scores), tuple(misses), prompt)
 
 
 def _side_calls(prompt: Prompt, cache: Cache) -> float:
-    """Summaries, notes and a helper model's calls, in tokens of uncached input."""
+    """The bill for summaries, notes and a helper model's calls, in tokens of uncached input."""
     usages = (event.detail for event in prompt.events if event.kind in ("helper", "handoff"))
     return float(
         sum(
             usage["input_tokens"]
             - (1 - cache.read) * usage.get("cache_read_tokens", 0)
-            + _OUTPUT * usage["output_tokens"]
+            + OUTPUT_PRICE * usage["output_tokens"]
             for usage in usages
         )
     )
@@ -124,4 +124,4 @@ def _misses(recording: Recording, number: int, call: RecordedCall, prompt: Promp
     shown = set(map(id, prompt.messages)) if needs else set()
     doubtful = [(kind, text) for kind, text, source in needs if id(recording.messages[source]) not in shown]
     whole = "\n".join(recording.sizes.of(message).readable for message in prompt.messages) if doubtful else ""
-    return [Miss(number, kind, text) for kind, text in doubtful if not recording.sight.shows(whole, kind, text)]
+    return [Miss(number, kind, text) for kind, text in doubtful if not recording.reuse.shows(whole, kind, text)]

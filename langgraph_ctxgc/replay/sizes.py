@@ -1,4 +1,4 @@
-"""What a message shows and weighs. Replay counts for itself, so that every policy is held to one measure."""
+"""Count a message's tokens. Replay counts for itself, so that every policy is measured alike."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""What most agents run today: LangChain's summariser, as a policy."""
+"""LangChain's summariser, as a policy to compare the collector with."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, cast
@@ -17,7 +17,7 @@ _SUMMARISE_AT, _SUMMARY_KEEPS = 0.85, 0.25
 
 
 class Summariser:
-    """LangChain's SummarizationMiddleware, which is given all that it drops."""
+    """Runs SummarizationMiddleware, with nothing cut from what it is asked to summarise."""
 
     def __init__(self, write: Writer, budget: int, sizes: Sizes, history: Sequence[BaseMessage]) -> None:
         from langchain.agents.middleware import SummarizationMiddleware

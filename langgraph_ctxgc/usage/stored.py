@@ -1,6 +1,5 @@
 """The usage of stored threads: from the audit log, and from the archive where the log is silent."""
 
-import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -12,13 +11,12 @@ from langchain_core.messages import AIMessage
 from langgraph_ctxgc.budget.inputs import ViewInputs
 from langgraph_ctxgc.calls.model_call import CallOrigin
 from langgraph_ctxgc.calls.options import Options
-from langgraph_ctxgc.errors import SettingsError
 from langgraph_ctxgc.history.heap import Heap
 from langgraph_ctxgc.history.objects import PIN_TOOL, RECALL_TOOL
 from langgraph_ctxgc.providers.catalog import GENERIC, provider_of_reply
 from langgraph_ctxgc.providers.usage import TokenCounts, usage_of
 from langgraph_ctxgc.recall.archived import ArchivedHistory
-from langgraph_ctxgc.settings import require_count
+from langgraph_ctxgc.settings import require_count, require_price
 from langgraph_ctxgc.storage.audit import AuditScope, Event, Record
 from langgraph_ctxgc.storage.store import Store
 from langgraph_ctxgc.usage.figures import DETAIL_KEY, CallFigures
@@ -49,8 +47,7 @@ def stored_usage(
     window: int | None = None,
 ) -> Usage:
     """Without `scopes`, of the whole store."""
-    if isinstance(price, bool) or not isinstance(price, int | float) or not 0 < price < math.inf:
-        raise SettingsError(f"price is {price!r}. Give the dollars that a million input tokens cost, such as 3.")
+    require_price(price)
     if window is not None:
         require_count("window", window, least=1)
     period = Period.of(since, until, options.clock())

@@ -13,7 +13,7 @@ from langgraph_ctxgc.usage.figures import ASSUMED_WINDOW, CallFigures, Charge, c
 
 DEFAULT_PRICE = 3.0
 """Dollars for a million uncached input tokens."""
-_OUTPUT_PRICE = 5
+OUTPUT_PRICE = 5
 """Times the price of input."""
 _SIDE_CALLS = ("helper", "handoff")
 _THREADS_NAMED = 3
@@ -188,7 +188,7 @@ class _Priced:
 
     @property
     def bill(self) -> float:
-        return self.sent.bill + (0 if self.figures.view_unused else _OUTPUT_PRICE * self.figures.output)
+        return self.sent.bill + (0 if self.figures.view_unused else OUTPUT_PRICE * self.figures.output)
 
     @property
     def bill_fetching(self) -> float:
@@ -246,7 +246,7 @@ def _side_call_bill(event: Event, terms: CallFigures) -> float:
     if is_note and terms.warm and not event.detail.get("reported"):
         cached = max(tokens - INSTRUCTION_TOKENS, 0)  # The rest is the agent's last request.
     fresh = (terms.write if is_note else 1) * (tokens - cached)
-    return float(fresh + terms.read * cached + _OUTPUT_PRICE * event.detail["output_tokens"])
+    return float(fresh + terms.read * cached + OUTPUT_PRICE * event.detail["output_tokens"])
 
 
 def _basis(reported: Sequence[bool]) -> Basis:

@@ -6,7 +6,9 @@ from langchain.agents.middleware import ClearToolUsesEdit, SummarizationMiddlewa
 from langchain_core.messages import AIMessage, HumanMessage
 
 from langgraph_ctxgc import Cache, ContextGC, SettingsError
+from langgraph_ctxgc.providers.catalog import GENERIC
 from langgraph_ctxgc.replay import replay
+from langgraph_ctxgc.replay.conditions import Conditions
 from langgraph_ctxgc.replay.policies import Prompt
 from langgraph_ctxgc.replay.recording import Recording
 from langgraph_ctxgc.replay.score import play
@@ -131,5 +133,5 @@ def test_a_name_counts_only_beside_a_word_that_it_stood_beside(name, recap, miss
 
     reply = AIMessage("", tool_calls=[{"id": "a", "name": "open", "args": {"what": name}}])
     recording = Recording([HumanMessage(f"The invoice {name} is overdue now"), reply], [(1, 0.0)])
-    score = play(recording, Recap(), budget=1, cache=Cache.preset("none"), price=3).score
+    score = play(recording, Recap(), Conditions(budget=1, provider=GENERIC, price=3)).score
     assert (score.steps_needing_names, score.steps_missing_names) == (1, missed)

@@ -1,4 +1,4 @@
-"""The quiz's calls to the user's model: rehearsed to count them, then made, and each paid for once."""
+"""Call the user's model for the quiz, never paying twice for a request, or only estimate what the calls would cost."""
 
 import json
 from collections.abc import Callable
@@ -10,8 +10,8 @@ from langchain_core.messages import AIMessage, HumanMessage
 
 from langgraph_ctxgc.errors import ContextGCError, SettingsError
 from langgraph_ctxgc.formats.unicode import encodable, sha256
+from langgraph_ctxgc.replay.quiz.grades import QuizEstimate
 from langgraph_ctxgc.replay.quiz.journal import Journal
-from langgraph_ctxgc.replay.quiz.results import QuizEstimate
 from langgraph_ctxgc.tokens import count_tokens
 
 T = TypeVar("T")
@@ -36,7 +36,7 @@ def chat_model(model: object) -> BaseChatModel:
     try:
         return init_chat_model(model)
     except Exception as error:  # Each provider's package has errors of its own, for a missing key above all.
-        raise SettingsError(f'The model {model!r} cannot be set up. Name it as "provider:name". {error}') from error
+        raise SettingsError(f'The model {model!r} cannot be used. Name it as "provider:name". {error}') from error
 
 
 def name_of(model: BaseChatModel) -> str:
@@ -48,10 +48,9 @@ class Asker:
     """Asks the model, unless the journal has the reply."""
 
     def __init__(self, model: BaseChatModel, journal: Journal, on_call: Callable[[str], object] | None = None) -> None:
-        """`on_call` hears the purpose of each call that was paid for."""
+        """`on_call` is given the purpose of each paid call."""
         self._model, self._journal, self._on_call = model, journal, on_call
         self.name = name_of(model)
-        self._replies = journal.replies
         self._calls = self._input = self._output = 0
         self._reused: set[str] = set()
         self._earlier = set(journal.replies)
@@ -63,9 +62,9 @@ class Asker:
     def ask(
         self, purpose: str, prompt: str, read: Callable[[str], T], *, likely: T, tokens: int, schema: Schema = None
     ) -> T:
-        """`read` raises UnusableReply. A rehearsal goes on with `likely`, and counts `tokens` for the reply.
+        """The reply as `read` parses it. If that raises UnusableReply, ask again, up to three paid times in a run.
 
-        Replies that an earlier run could not use are passed over, so that running again tries again.
+        A Rehearsal returns `likely` instead, and counts `tokens` for the reply.
         """
         paid = 0
         for attempt in count():
@@ -73,20 +72,20 @@ class Asker:
             key = sha256(json.dumps([self.name, attempt, text]))
             if key in self._earlier:
                 self._reused.add(key)
-            if key not in self._replies:
+            if key not in self._journal.replies:
                 # Plain text works with every provider, so the schema is only enforced on every other attempt.
                 if not self._pay(purpose, key, text, tokens, schema if attempt % 2 else None):
                     return likely
                 paid += 1
             try:
-                return read(self._replies[key])
+                return read(self._journal.replies[key])
             except UnusableReply as error:
                 if paid == _PAID_ATTEMPTS:
                     raise UnusableReply(f"the model's {purpose} could not be used: {error}") from error
         raise AssertionError("count() does not end")
 
     def _pay(self, purpose: str, key: str, text: str, expected: int, schema: Schema) -> bool:
-        """Returns whether there is a reply now."""
+        """Make the call and add its reply to the journal. Returns whether there is a reply now."""
         try:
             reply = self._structured(text, schema) if schema else self._model.invoke([HumanMessage(text)])
         except Exception as error:

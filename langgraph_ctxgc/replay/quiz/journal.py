@@ -1,4 +1,4 @@
-"""The replies that were paid for, kept in a file so that a quiz can go on where it stopped."""
+"""Keep the model's replies in a file, so that a quiz can go on where it stopped without paying again."""
 
 import json
 import os
@@ -13,7 +13,7 @@ _OWNER_ONLY = 0o600
 
 
 class Journal:
-    """JSON Lines: a header, then one reply a line under the hash of its request. Without a path it is in memory."""
+    """Replies by the hash of their request, as JSON Lines after a header. Without a path they stay in memory."""
 
     def __init__(self, path: str | os.PathLike[str] | None) -> None:
         self.path = None if path is None else Path(path).expanduser()
@@ -22,7 +22,7 @@ class Journal:
             self._read(self.path)
 
     def open(self) -> None:
-        """Fails before anything is paid for, if the file cannot be written."""
+        """Create the file, so that one that cannot be written fails before anything is paid for."""
         if self.path:
             is_new = not self.path.exists() or not self.path.stat().st_size
             self._append(json.dumps({"format": _FORMAT, "v": _VERSION}) if is_new else "")

@@ -1,14 +1,13 @@
 """What a report shows, as plain data. Model calls are numbered from 0."""
 
 from dataclasses import dataclass
-from typing import Literal
 
-Fate = Literal["shown", "trimmed", "pruned", "masked", "folded"]
+from langgraph_ctxgc.explain.logged_calls import Fate
 
 
 @dataclass(frozen=True)
 class Call:
-    layers: tuple[int, int, int, int]
+    layers: tuple[int, ...]
     """Tokens in L0 to L3."""
     uncollected: int
 

@@ -4,7 +4,6 @@ import base64
 import hashlib
 import json
 import os
-from dataclasses import asdict
 from importlib.resources import files
 from pathlib import Path
 from string import Template
@@ -32,12 +31,12 @@ def render_html(report: Report) -> str:
         style=_asset("page.css"),
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-        data=json.dumps(_payload(report), separators=(",", ":")).replace("<", "\\u003c"),
+        data=json.dumps(_payload(report), separators=(",", ":"), default=vars).replace("<", "\\u003c"),
     )
 
 
 def _payload(report: Report) -> dict[str, object]:
-    """A message stands in many prompts, so prompts are lists of numbers into one table."""
+    """The report as the page's script reads it. A message is in many prompts, so prompts are indexes into one list."""
     parts: dict[Part, int] = {}
 
     def numbered(prompt: tuple[Part, ...]) -> list[int]:
@@ -46,11 +45,8 @@ def _payload(report: Report) -> dict[str, object]:
     commits = [{**vars(c), "before": numbered(c.before), "after": numbered(c.after)} for c in report.commits]
     return {
         **vars(report),
-        "calls": [vars(call) for call in report.calls],
-        "lines": [vars(line) for line in report.lines],
-        "events": [vars(event) for event in report.events],
         "commits": commits,
-        "items": [{**asdict(item), "text": _clipped(item.text, _LONGEST // 10)} for item in report.items],
+        "items": [{**vars(item), "text": _clipped(item.text, _LONGEST // 10)} for item in report.items],
         "parts": [{**vars(part), "text": _clipped(part.text, _LONGEST)} for part in parts],
     }
 

@@ -10,9 +10,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any
 
-from langgraph_ctxgc.display import frame_of, html_table
+from langgraph_ctxgc.display import counted, dollars, frame_of, html_table, one_line, text_table
 from langgraph_ctxgc.providers.catalog import Cache
-from langgraph_ctxgc.replay.cells import aligned, counted, dollars, pricing
+from langgraph_ctxgc.replay.scoreboard import pricing
 
 if TYPE_CHECKING:
     import pandas
@@ -113,13 +113,13 @@ class Quiz:
         lines = [self._describe(question) for question in missed[:_MOST_MISSES_SHOWN]] or ["Nothing."]
         if (more := len(missed) - _MOST_MISSES_SHOWN) > 0:
             lines.append(f"{more:,} more; --json, or missed() in Python, gives all.")
-        parts = [textwrap.fill(self._basis(), 100), aligned(self._rows()), "\n".join(["Missed", *lines])]
-        return "\n\n".join([*parts, "\n".join(map(_flat, self._notes()))])
+        parts = [textwrap.fill(self._basis(), 100), text_table(self._rows()), "\n".join(["Missed", *lines])]
+        return "\n\n".join([*parts, "\n".join(map(one_line, self._notes()))])
 
     def _repr_html_(self) -> str:
         head, *rows = self._rows()
         missed = [
-            {"address": q.address, "question": q.question, "reference": q.reference, "missed by": self._losers(q)}
+            {"address": q.address, "question": q.question, "reference": q.reference, "missed by": self._missed_by(q)}
             for q in self._worst_first()
         ]
         scores = html_table(self._basis(), [dict(zip(head, row, strict=True)) for row in rows])
@@ -134,24 +134,24 @@ class Quiz:
         )
 
     def _rows(self) -> list[tuple[str, ...]]:
-        rows = [("policy", "answered", "95% interval", "bill", "vs none", "prompt")]
+        rows: list[tuple[str, ...]] = [("policy", "answered", "95% interval", "bill", "vs none", "prompt")]
         for policy, score in self.scores.items():
             bills = dollars(score.bill), f"{score.bill / self.bill_uncollected:.0%}"
             interval = f"{score.interval[0]:.0%} to {score.interval[1]:.0%}"
             rows.append((policy, f"{score.answered:.0%}", interval, *bills, f"{score.prompt_tokens:,}"))
-        return list(rows)
+        return rows
 
     def _worst_first(self) -> list[QuizQuestion]:
-        """The first policy is the one that the user is judging."""
+        """The missed questions, starting with those that the first policy marked lowest."""
         return sorted(self.missed(), key=lambda question: [question.marks[policy] for policy in self.scores])
 
-    def _losers(self, question: QuizQuestion) -> str:
+    def _missed_by(self, question: QuizQuestion) -> str:
         return ", ".join(f"{policy}{' (in part)' * (mark > 0)}" for policy, mark in question.marks.items() if mark < 1)
 
     def _describe(self, question: QuizQuestion) -> str:
         return (
-            f"{question.address} (message {question.message} of {_flat(question.conversation)}): "
-            f"{_flat(question.question)}\n    {_flat(question.reference)}\n    missed by {self._losers(question)}"
+            f"{question.address} (message {question.message} of {one_line(question.conversation)}): "
+            f"{one_line(question.question)}\n    {one_line(question.reference)}\n    missed by {self._missed_by(question)}"
         )
 
     def _notes(self) -> list[str]:
@@ -159,7 +159,7 @@ class Quiz:
 
 
 def interval(questions: Sequence[QuizQuestion], policy: str) -> tuple[float, float]:
-    """Wilson's. Questions on one conversation may fail together, and then count for fewer."""
+    """Wilson's 95% interval of a policy's mean mark, widened if the questions on a conversation fail together."""
     clusters: defaultdict[str, list[float]] = defaultdict(list)
     for question in questions:
         clusters[question.conversation].append(question.marks[policy])
@@ -170,8 +170,3 @@ def interval(questions: Sequence[QuizQuestion], policy: str) -> tuple[float, flo
         n = min(n, mean * (1 - mean) / (between * k / (k - 1)))
     centre, reach = mean + _Z**2 / (2 * n), _Z * math.sqrt(mean * (1 - mean) / n + _Z**2 / (4 * n**2))
     return max(0.0, (centre - reach) / (1 + _Z**2 / n)), min(1.0, (centre + reach) / (1 + _Z**2 / n))
-
-
-def _flat(text: str) -> str:
-    """On one line, so that no text can pass for another entry."""
-    return " ".join(text.split())

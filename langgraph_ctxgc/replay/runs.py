@@ -10,14 +10,14 @@ from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from langgraph_ctxgc.display import frame_of, html_table
+from langgraph_ctxgc.display import counted, frame_of, html_table, text_table
 from langgraph_ctxgc.providers.catalog import Cache
-from langgraph_ctxgc.replay.cells import COLUMNS, KEY, LIVE_AGENTS, aligned, cells, counted, pricing, verdict
 from langgraph_ctxgc.replay.logs.conversation import ReportedUsage
 from langgraph_ctxgc.replay.policies import NONE
 from langgraph_ctxgc.replay.report.model import Event, Report
 from langgraph_ctxgc.replay.report.page import write_html
 from langgraph_ctxgc.replay.score import Miss, Score, total
+from langgraph_ctxgc.replay.scoreboard import COLUMNS, KEY, LIVE_AGENTS, cells, pricing, verdict
 
 if TYPE_CHECKING:
     import pandas
@@ -108,7 +108,8 @@ class Replay:
 
     def __repr__(self) -> str:
         tables = [
-            f"Budget {budget:,}\n{aligned(_rows(scores))}\n{verdict(scores)}" for budget, scores in self.totals.items()
+            f"Budget {budget:,}\n{text_table(_rows(scores))}\n{verdict(scores)}"
+            for budget, scores in self.totals.items()
         ]
         return "\n\n".join(
             [

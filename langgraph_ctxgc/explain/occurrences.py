@@ -1,4 +1,4 @@
-"""Where a text stands: in the history, and in a request."""
+"""Find a phrase or a message in the history and in requests."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -18,7 +18,7 @@ _QUOTES = str.maketrans("«»“”‘’", '""""\'\'')
 
 @dataclass(frozen=True)
 class Occurrence:
-    """A message's own text, a result or an argument."""
+    """A place in the history: a message's own text, a result or an argument."""
 
     item: HeapObject
     address: str
@@ -38,7 +38,7 @@ class Occurrence:
 
 
 def address_of(heap: Heap, name: str) -> str | None:
-    """Of the message with this id or address, if there is one."""
+    """The address of the message with this id or address, if there is one."""
     for item in reversed(heap.objects):
         if result := next((x for x in item.exchanges if x.message and x.message.id == name), None):
             return result.address
@@ -54,7 +54,7 @@ def source_at(heap: Heap, address: str) -> Occurrence:
 
 
 class Phrase:
-    """It matches whatever the letter case, the white space, the kind of quotes and JSON's escapes."""
+    """A text to search for. Letter case, white space, the kind of quotes and JSON's escapes are ignored."""
 
     def __init__(self, text: str) -> None:
         self._plain = _plain(text)
@@ -63,7 +63,7 @@ class Phrase:
         return [message for message in request if any(map(self._is_in, _texts_of(message)))]
 
     def sources(self, heap: Heap) -> list[Occurrence]:
-        """Oldest first."""
+        """Where the history has the phrase, oldest first."""
         return [source for item in heap.objects for source, text in _parts_of(item) if self._is_in(text)]
 
     def _is_in(self, text: str) -> bool:

@@ -1,4 +1,4 @@
-"""What a step reuses of its history, and whether a prompt still shows it."""
+"""Find the names and lines that a step's tool calls reuse from its history, and check whether a prompt shows them."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -18,8 +18,8 @@ _SUFFIXES = tuple(f".{file_type}" for file_type in _FILE_TYPES.split())
 _MOST_SOUGHT, _FURTHEST_BACK, _AROUND = 1_000, 4_000_000, 200
 
 
-class Sight:
-    """Judges prompts against one conversation, given as the text of each of its messages."""
+class ReuseIndex:
+    """Searches one conversation, given as the text of each of its messages."""
 
     def __init__(self, texts: Sequence[str]) -> None:
         self._texts = texts
@@ -32,7 +32,7 @@ class Sight:
         return {"name": self._sources(names, position), "line": self._sources(lines, position)}
 
     def shows(self, prompt: str, kind: Need, text: str) -> bool:
-        """A line or a path explains itself. Any other name counts only beside a word that it stood beside."""
+        """Whether the prompt shows the text. A name that is no path counts only beside a word that it stood beside."""
         if kind == "line" or "/" in text or text.endswith(_SUFFIXES):
             return text in prompt
         return not self._neighbours.isdisjoint(_pairs_around(text, prompt))

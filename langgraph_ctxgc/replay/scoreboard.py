@@ -1,7 +1,8 @@
-"""Scores as the cells of a table, the same in the terminal, a notebook and the report."""
+"""The table of a replay's scores and the notes around it, the same in the terminal, a notebook and the report."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
+from langgraph_ctxgc.display import dollars
 from langgraph_ctxgc.providers.catalog import Cache
 from langgraph_ctxgc.replay.policies import CLEARING, COLLECTOR, NONE, SUMMARISER
 from langgraph_ctxgc.replay.score import Score
@@ -33,20 +34,11 @@ def cells(score: Score, uncollected: Score) -> tuple[str, ...]:
 
 
 def verdict(scores: Mapping[str, Score]) -> str:
-    """The collector beside what users run today."""
+    """One sentence that compares the collector's bill with those of the usual alternatives."""
     ours = scores[COLLECTOR].bill
     return (
         f"The collector's bill is {ours / scores[SUMMARISER].bill:.0%} of the summariser's, "
         f"{ours / scores[CLEARING].bill:.0%} of clearing's and {ours / scores[NONE].bill:.0%} of no collection's."
-    )
-
-
-def aligned(rows: Sequence[Sequence[str]], *, left: int = 1) -> str:
-    """The first `left` columns hold words, and the others figures."""
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join(
-        "  ".join(cell.ljust(widths[i]) if i < left else cell.rjust(widths[i]) for i, cell in enumerate(row)).rstrip()
-        for row in rows
     )
 
 
@@ -55,14 +47,6 @@ def pricing(cache: Cache, price: float) -> str:
         f"Input costs ${price:g} a million tokens; the simulated cache reads at {cache.read:g} times that, "
         f"writes at {cache.write:g} times and lasts {cache.ttl:g} s."
     )
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
-def dollars(amount: float) -> str:
-    return f"${amount:,.{4 if amount < 0.1 else 2}f}"
 
 
 def _seen(missing: int, needing: int) -> str:
