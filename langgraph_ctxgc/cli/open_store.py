@@ -12,7 +12,7 @@ from langgraph_ctxgc import ContextGC, GCSaver
 from langgraph_ctxgc.errors import InputError
 from langgraph_ctxgc.formats.sqlite_files import read_only, temporary_copy
 from langgraph_ctxgc.saver.references import packer_for
-from langgraph_ctxgc.storage import audit
+from langgraph_ctxgc.storage import audit_log
 from langgraph_ctxgc.storage.opening import open_database
 from langgraph_ctxgc.storage.store import Store
 
@@ -59,7 +59,7 @@ def _tables(location: str, *, create: bool) -> set[str]:
 
 def _is_older(location: str) -> bool:
     versions = _column(location, "SELECT version FROM ctxgc_schema WHERE component = 'audit'")
-    return any(version < audit.SCHEMA_VERSION for version in versions)
+    return any(version < audit_log.SCHEMA_VERSION for version in versions)
 
 
 def _column(location: str, sql: str) -> list[Any]:

@@ -127,20 +127,20 @@ class OperationLog:
 
     def within(self, scope: AuditScope) -> list[Operation]:
         """The calls of one agent."""
-        return self._select("thread_id = ? AND namespace = ?", *scope.params[:2])
+        return self._select("thread_id = ? AND namespace = ?", *scope[:2])
 
     def effects(self, scope: AuditScope) -> list[Operation]:
         """The side effects that one agent has had."""
-        return self._select("thread_id = ? AND namespace = ? AND acts = 1 AND status = 'succeeded'", *scope.params[:2])
+        return self._select("thread_id = ? AND namespace = ? AND acts = 1 AND status = 'succeeded'", *scope[:2])
 
     def attempts(self, intent: Intent) -> list[Operation]:
         """The earlier attempts at the same operation by the same agent."""
-        thread_id, namespace, _ = intent.scope.params
+        thread_id, namespace, _ = intent.scope
         return self.find(thread_id, intent.identity, namespace)
 
     def begin(self, intent: Intent, *, after: list[Operation] | None = None) -> int | None:
         """Record an intent and return its id, or None if the attempts are no longer those given: another worker won."""
-        (thread_id, namespace, _), identity = intent.scope.params, intent.identity
+        (thread_id, namespace, _), identity = intent.scope, intent.identity
         # An intent that a power cut loses would let a side effect run twice.
         with self._ready().write(flush=intent.acts) as tx:
             if after is not None:
@@ -169,7 +169,7 @@ class OperationLog:
 
     def in_doubt(self, scope: AuditScope) -> list[Operation]:
         """The side effects that have no known outcome, and that nobody has checked on."""
-        return self._select("thread_id = ? AND namespace = ? AND doubted = 1", *scope.params[:2])
+        return self._select("thread_id = ? AND namespace = ? AND doubted = 1", *scope[:2])
 
     def settle(self, operations: Sequence[Operation]) -> None:
         """Someone has checked on these. Their outcome stays unknown, but no longer holds up other calls."""

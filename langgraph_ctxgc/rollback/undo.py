@@ -7,7 +7,8 @@ from langgraph_ctxgc.calls.context import STORE_UNREACHABLE, CallContext
 from langgraph_ctxgc.errors import BudgetError, InputError, StoreError
 from langgraph_ctxgc.state import Commit, Edit, State, load_state
 from langgraph_ctxgc.state_keys import StateKey
-from langgraph_ctxgc.storage.audit import AuditLog, AuditScope, Event, Record
+from langgraph_ctxgc.storage.audit import AuditScope, Event, Record
+from langgraph_ctxgc.storage.audit_log import AuditLog
 from langgraph_ctxgc.storage.database import lock_thread
 from langgraph_ctxgc.storage.store import Store
 

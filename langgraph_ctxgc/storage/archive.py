@@ -3,7 +3,7 @@
 import heapq
 import math
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from langchain_core.messages import BaseMessage
 
@@ -29,17 +29,12 @@ Key = tuple[bytes, int]
 """A message's hash, and how many equal ones came before it in its list: messages without ids can be equal."""
 
 
-@dataclass(frozen=True)
-class ArchiveKey:
+class ArchiveKey(NamedTuple):
     """The messages of one state key in one namespace of one thread. No read goes beyond it."""
 
     thread_id: str
     namespace: str = ""
     channel: str = "messages"
-
-    @property
-    def params(self) -> tuple[str, str, str]:
-        return (self.thread_id, self.namespace, self.channel)
 
 
 def keys_of(hashes: Iterable[bytes]) -> Iterator[Key]:
@@ -69,7 +64,7 @@ class Archive:
         tx.executemany(
             "INSERT INTO ctxgc_archive (thread_id, namespace, channel, hash, occurrence, origin) "
             "VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING",
-            [(*archive_key.params, *key, origin) for key in messages],
+            [(*archive_key, *key, origin) for key in messages],
         )
 
     def channels(self, thread_id: str, namespace: str) -> list[str]:
@@ -82,7 +77,7 @@ class Archive:
         with self._database.read() as tx:
             return tx.execute(
                 f"SELECT position, hash, label FROM ctxgc_archive WHERE {_ONE_LIST} ORDER BY position",
-                archive_key.params,
+                archive_key,
             )
 
     def label(self, archive_key: ArchiveKey, labels: Mapping[int, str]) -> None:
@@ -94,7 +89,7 @@ class Archive:
     def keys(self, archive_key: ArchiveKey) -> list[Key]:
         with self._database.read() as tx:
             return tx.execute(
-                f"SELECT hash, occurrence FROM ctxgc_archive WHERE {_ONE_LIST} ORDER BY position", archive_key.params
+                f"SELECT hash, occurrence FROM ctxgc_archive WHERE {_ONE_LIST} ORDER BY position", archive_key
             )
 
     def messages(self, archive_key: ArchiveKey, *, edits: bool = False) -> list[BaseMessage]:
@@ -129,9 +124,7 @@ class Archive:
         """Hash and signature of each message. Signatures are made by the first search that needs them, and sealed."""
         codec = self._database.codec
         with self._database.read() as tx:
-            rows = tx.execute(
-                f"SELECT hash, terms FROM ctxgc_archive WHERE {_ONE_LIST} ORDER BY position", archive_key.params
-            )
+            rows = tx.execute(f"SELECT hash, terms FROM ctxgc_archive WHERE {_ONE_LIST} ORDER BY position", archive_key)
         index = {hash_: codec.unseal(sealed) if sealed else None for hash_, sealed in rows}
         unsigned = [hash_ for hash_, signed in index.items() if signed is None]
         for start in range(0, len(unsigned), _INDEX_BATCH):
@@ -142,7 +135,7 @@ class Archive:
                 lock_thread(tx, archive_key.thread_id)
                 tx.executemany(
                     f"UPDATE ctxgc_archive SET terms = ? WHERE {_ONE_LIST} AND hash = ?",
-                    [(codec.seal(marks), *archive_key.params, hash_) for hash_, marks in signed.items()],
+                    [(codec.seal(marks), *archive_key, hash_) for hash_, marks in signed.items()],
                 )
         return [(hash_, marks) for hash_, marks in index.items() if marks]
 

@@ -20,10 +20,11 @@ _NO_KEY = (
 
 
 class _PerThread(threading.local):
-    """Setting a compressor up takes longer than compressing a message, and one cannot be shared."""
+    """Zstandard for one thread. Setting it up takes longer than a message does, and threads cannot share it."""
 
     def __init__(self) -> None:
         self.compress = zstandard.ZstdCompressor(3).compress
+        self.decompress = zstandard.ZstdDecompressor().decompress
 
 
 _zstd = _PerThread()
@@ -106,7 +107,7 @@ class Codec:
                 name, _, secret = sealed[1:].partition(b"\x00")
                 sealed = (self.cipher or MissingKey()).decrypt(name.decode(), secret)
             if sealed[:1] == _COMPRESSED:
-                return zstandard.decompress(sealed[1:])
+                return _zstd.decompress(sealed[1:])
             if sealed[:1] == _RAW:
                 return sealed[1:]
             raise ValueError("unknown format")

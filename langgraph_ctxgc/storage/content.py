@@ -103,9 +103,18 @@ class Content:
                 self.forget(thread_id)
         return write(False)
 
-    def save(self, tx: Transaction, thread_id: str, roots: Iterable[Node], *, trusting: bool = False) -> int:
+    def save(
+        self,
+        tx: Transaction,
+        thread_id: str,
+        roots: Iterable[Node],
+        *,
+        earlier: Node | None = None,
+        trusting: bool = False,
+    ) -> int:
         """Store what is missing and return its size. Refer to the roots in the same transaction, or they are swept.
 
+        `earlier` is a list that one of the roots continues. If it is stored, what they share is not looked up.
         If `trusting`, it goes by what this process remembers instead of asking, and the database checks that.
         """
         lock_thread(tx, thread_id)
@@ -113,12 +122,14 @@ class Content:
             believed = self._stored.get(thread_id) if trusting else None
         missing: dict[bytes, Node] = {}
         present: set[bytes] = set()
+        if earlier and not believed and any(_select(tx, "hash", thread_id, [earlier.hash])):
+            present = _along_the_end(earlier)
         level = {node.hash: node for node in roots}
         while level:
             if believed:
                 present.update(filter(believed.__contains__, level))
             else:
-                present.update(found for (found,) in _select(tx, "hash", thread_id, list(level)))
+                present.update(found for (found,) in _select(tx, "hash", thread_id, list(level.keys() - present)))
             level = {hash_: node for hash_, node in level.items() if hash_ not in present}
             missing |= level
             level = {c.hash: c for node in level.values() for c in node.children if c.hash not in missing}
@@ -229,6 +240,15 @@ class Content:
             f"{self._database} cannot give thread {thread_id!r} back: content {hash_.hex()} {fault}. "
             "Check that this is the store the thread was written with, or restore it from a backup."
         )
+
+
+def _along_the_end(node: Node) -> set[bytes]:
+    """The children of a node, of its last child, and so on: all that a longer version of a list refers to."""
+    hashes: set[bytes] = set()
+    while node.children:
+        hashes.update([child.hash for child in node.children])
+        node = node.children[-1]
+    return hashes
 
 
 def _weight(hashes: set[bytes]) -> int:

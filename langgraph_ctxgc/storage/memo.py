@@ -57,13 +57,13 @@ class Memo:
         entries[key] = _Entry(node, fields, extra, weakref.ref(message, lambda _: entries.pop(key, None)))
         return node
 
-    def run(self, items: Sequence[Any], *, unedited: bool) -> Node | None:
+    def run(self, items: Sequence[Any]) -> Node | None:
         """The node that was noted for these very messages, if none has changed."""
         last = self._entries.get(id(items[-1]))
         if last is None or (run := last.ends) is None or list(map(id, items)) != run.ids:
             return None
         try:
-            same = unedited or (list(map(_FIELDS, items)) == run.fields and list(map(_EXTRA, items)) == run.extras)
+            same = list(map(_FIELDS, items)) == run.fields and list(map(_EXTRA, items)) == run.extras
         except (AttributeError, *_INCOMPARABLE):  # An id may have passed to something that is no message.
             return None
         return run.node if same else None

@@ -4,7 +4,7 @@ A long list or dict becomes a tree of slices, so that adding to it makes a few s
 A message is a node, and so is its long content. Whatever is not cut is left to the checkpointer's serializer.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
 from typing import Any, TypeVar
@@ -23,7 +23,7 @@ T = TypeVar("T")
 # The first byte of a node's body.
 _VALUE, _MESSAGE, _LIST, _DICT, _SLICES, _BOX = b"v", b"m", b"l", b"d", b"s", b"b"
 
-_FAN_OUT = 32
+FAN_OUT = 32
 _MAX_DEPTH = 8
 _LONG_TEXT = 200
 # A node costs about 100 bytes of row and index, so small things are not worth cutting.
@@ -68,10 +68,6 @@ class Packer:
             return self._pack_collection(value.copy(), depth)
         return Node.of(_VALUE + self._dump(value))
 
-    def pack_list(self, messages: list[BaseMessage], unedited: range) -> Node:
-        """The caller vouches that the messages at the places `unedited` are as they were when last packed."""
-        return self._pack_collection(messages, 0, unedited)
-
     def pack_any(self, message: BaseMessage) -> Node:
         try:
             return self.pack(message)
@@ -86,29 +82,29 @@ class Packer:
             return message.model_copy(update={name: _plain(value) for name, value in message})
         return message
 
-    def _pack_collection(self, value: Any, depth: int, unedited: range = range(0), first: int = 0) -> Node:
-        count, span = len(value), _FAN_OUT
-        full = count == _FAN_OUT and type(value) is list
-        if full and (known := self._memo.run(value, unedited=first in unedited and first + count - 1 in unedited)):
+    def _pack_collection(self, value: Any, depth: int) -> Node:
+        count, span = len(value), FAN_OUT
+        full = count == FAN_OUT and type(value) is list
+        if full and (known := self._memo.run(value)):
             return known
         if not self._has_messages(value, depth):
             whole = self._dump(value)
-            if len(whole) < _WHOLE_BYTES + _WHOLE_BYTES_PER_ITEM * min(count, _FAN_OUT):
+            if len(whole) < _WHOLE_BYTES + _WHOLE_BYTES_PER_ITEM * min(count, FAN_OUT):
                 return Node.of(_VALUE + whole)
-            if count > _FAN_OUT and len(whole) < count * 16:  # Numbers, say: 32 would make a tiny node.
+            if count > FAN_OUT and len(whole) < count * 16:  # Numbers, say: 32 would make a tiny node.
                 span = 128
-        if count <= _FAN_OUT:
+        if count <= FAN_OUT:
             if type(value) is dict:
                 return Node.of(_DICT + self._dump(list(value)), [self.pack(item, depth + 1) for item in value.values()])
             node = Node.of(_LIST, [self.pack(item, depth + 1) for item in value])
             if full:
                 self._memo.note_run(value, node)
             return node
-        while span * _FAN_OUT < count:
-            span *= _FAN_OUT
+        while span * FAN_OUT < count:
+            span *= FAN_OUT
         items = value if type(value) is list else list(value.items())
-        slices = {first + start: type(value)(items[start : start + span]) for start in range(0, count, span)}
-        return Node.of(_SLICES, [self._pack_collection(part, depth, unedited, at) for at, part in slices.items()])
+        slices = (type(value)(items[start : start + span]) for start in range(0, count, span))
+        return Node.of(_SLICES, [self._pack_collection(part, depth) for part in slices])
 
     def _has_messages(self, value: Any, depth: int) -> bool:
         """A guess from a sample. A wrong "no" costs time, as the value is serialized whole before it is cut."""
@@ -118,7 +114,7 @@ class Packer:
         if kind is list:
             return any(self._has_messages(item, depth + 1) for item in value[:1] + value[1:][-1:])
         if kind is dict:
-            return any(self._has_messages(item, depth + 1) for item in islice(value.copy().values(), _FAN_OUT))
+            return any(self._has_messages(item, depth + 1) for item in islice(value.copy().values(), FAN_OUT))
         return kind in self._boxes or isinstance(value, BaseMessage)
 
     def _message_node(self, message: BaseMessage) -> Node:
@@ -164,6 +160,13 @@ class Packer:
     def _load(self, payload: bytes) -> Any:
         kind, _, data = payload.partition(b"\x00")
         return self._serde.loads_typed((kind.decode(), data))
+
+
+def joined(slices: Sequence[Node]) -> Node:
+    """The node that `pack` makes of a list of messages, given the nodes of its slices of `FAN_OUT`."""
+    if len(slices) <= FAN_OUT:
+        return Node.of(_SLICES, slices) if len(slices) > 1 else slices[0]
+    return joined([joined(slices[start : start + FAN_OUT]) for start in range(0, len(slices), FAN_OUT)])
 
 
 def slices_in(node: Node) -> list[Node]:

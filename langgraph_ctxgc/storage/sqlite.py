@@ -253,7 +253,8 @@ class MemoryDatabase(_SQLite, ForkAware):
     def _transaction(self, mode: Mode) -> Steps[Transaction]:
         try:
             with self._turn:
-                if self._connection.in_transaction:  # Inside this thread's own read().
+                # Holding the turn is all that a read needs. An open transaction is this thread's own.
+                if mode == "read" or self._connection.in_transaction:
                     yield SQLiteTransaction(self._connection)
                     return
                 with self._connection:

@@ -16,7 +16,7 @@ from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 
 from langgraph_ctxgc.errors import ContextGCWarning
 from langgraph_ctxgc.storage.archive import Archive, ArchiveKey, keyed
-from langgraph_ctxgc.storage.audit import AuditLog
+from langgraph_ctxgc.storage.audit_log import AuditLog
 from langgraph_ctxgc.storage.content import Content
 from langgraph_ctxgc.storage.database import Database, Transaction, lock_thread
 from langgraph_ctxgc.storage.directives import Directives
