@@ -10,7 +10,7 @@ from langchain_core.messages import BaseMessage
 from tqdm import tqdm
 
 from langgraph_ctxgc.errors import ContextGCWarning, InputError, StoreError
-from langgraph_ctxgc.replay.logs.checkpoints import is_database, read_database
+from langgraph_ctxgc.replay.logs.checkpoint_files import is_database, read_database
 from langgraph_ctxgc.replay.logs.conversation import Conversation
 from langgraph_ctxgc.replay.logs.read import LogReader
 

@@ -151,7 +151,8 @@ class Quiz:
     def _describe(self, question: QuizQuestion) -> str:
         return (
             f"{question.address} (message {question.message} of {one_line(question.conversation)}): "
-            f"{one_line(question.question)}\n    {one_line(question.reference)}\n    missed by {self._missed_by(question)}"
+            f"{one_line(question.question)}\n    {one_line(question.reference)}\n"
+            f"    missed by {self._missed_by(question)}"
         )
 
     def _notes(self) -> list[str]:
