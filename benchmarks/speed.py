@@ -1,6 +1,6 @@
-"""The collector's own time and memory, on generated histories. No model and no graph take part.
+"""The collector's own time and memory, on generated histories. Only `steps` has a graph.
 
-python -m benchmarks.speed [calls] [commit] [search] [threads] [imports] [stress]
+python -m benchmarks.speed [steps] [calls] [commit] [search] [threads] [imports] [stress]
 """
 
 import argparse
@@ -15,7 +15,12 @@ import time
 import tracemalloc
 from itertools import accumulate
 
+from langchain.agents import create_agent
+from langchain.agents.middleware import SummarizationMiddleware
+from langchain_core.language_models.fake_chat_models import GenericFakeChatModel
 from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
+from langchain_core.outputs import ChatGeneration, ChatResult
+from langgraph.checkpoint.memory import InMemorySaver
 
 from langgraph_ctxgc import Collection, ContextGC, ContextGCError
 from langgraph_ctxgc.calls.model_call import CallOrigin, ModelCall
@@ -61,11 +66,69 @@ class Thread:
 
 def calls():
     for budget in (32_000, 100_000, 1_000_000):
-        rng, threads = random.Random(0), (Thread(ContextGC(budget)) for _ in range(5))
-        runs = [[thread.call(step(n, code(rng, 30))) for n in range(550)] for thread in threads]
-        for messages in (100, 1_000):
-            near = [ms for run in runs for ms, committed in run[messages // 2 - 50 :][:100] if not committed]
-            print(f"between commits, {messages} messages, budget {budget}: median {statistics.median(near):.2f} ms")
+        rng, threads = random.Random(0), (Thread(ContextGC(budget)) for _ in range(3))
+        runs = [[thread.call(step(n, code(rng, 30))) for n in range(1_100)] for thread in threads]
+        for steps in (100, 1_000):
+            near = [ms for run in runs for ms, committed in run[steps - 100 :][:200] if not committed]
+            print(f"between commits, {steps} steps, budget {budget}: median {statistics.median(near):.2f} ms")
+
+
+class Reader(GenericFakeChatModel):
+    """Reads a file in each step, and runs the tests in every tenth. It answers at once, and notes when it did."""
+
+    times: list[float] = []
+
+    def bind_tools(self, tools, **settings):
+        return self
+
+    def _generate(self, messages, *args, **settings):
+        if messages[-1].text.startswith(("<ctxgc-handoff", "<role>")):
+            return ChatResult(generations=[ChatGeneration(message=AIMessage(code(random.Random(0), 50)))])
+        self.times.append(time.process_time())
+        return super()._generate(messages, *args, **settings)
+
+
+def reading_agent(middleware, count):
+    rng = random.Random(0)
+
+    def read_file(path: str) -> str:
+        """Read a file."""
+        return code(rng, 30)
+
+    def run_tests() -> str:
+        """Run the tests."""
+        return f"{rng.randrange(10**6)} passed"
+
+    calls = [("read_file", {"path": f"src/module{n}.py"}) if n % 10 else ("run_tests", {}) for n in range(count)]
+    replies = [
+        AIMessage("Next.", tool_calls=[{"id": f"c{n}", "name": c[0], "args": c[1]}]) for n, c in enumerate(calls)
+    ]
+    model = Reader(messages=iter([*replies, "Done."]))
+    return model, create_agent(
+        model, [read_file, run_tests], middleware=middleware(model), checkpointer=InMemorySaver()
+    )
+
+
+def steps():
+    """CPU for a whole step of `create_agent`, commits included. The policies take turns, so that they share the noise."""
+    policies = {
+        "none": lambda model: [],
+        "summariser": lambda model: [SummarizationMiddleware(model, trigger=("tokens", 32_000))],
+        "ContextGC": lambda model: [ContextGC(32_000).middleware()],
+    }
+    config = {"configurable": {"thread_id": "one"}, "recursion_limit": 10_000}
+    for durability in ("async", "exit"):
+        runs = {name: [] for name in policies}
+        for name in [*policies] * 3:
+            model, agent = reading_agent(policies[name], 1_100)
+            agent.invoke({"messages": "Review the code."}, config, durability=durability)
+            runs[name].append(model.times)
+        for step in (100, 1_000):
+            ms = {
+                name: statistics.median(5 * (t[step + 99] - t[step - 100]) for t in own) for name, own in runs.items()
+            }
+            figures = ", ".join(f"{name} {each:.1f} ms ({each / ms['none']:.2f})" for name, each in ms.items())
+            print(f"durability={durability}, around step {step}: {figures}")
 
 
 def commit():
@@ -164,7 +227,7 @@ def stress():
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (calls, commit, search, threads, imports, stress)}
+    parts = {part.__name__: part for part in (steps, calls, commit, search, threads, imports, stress)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", choices=[*parts, []])
     Thread(ContextGC(1_000)).call([])  # Loads the tokenizer.

@@ -36,18 +36,17 @@ _counter: Callable[[str], int] | None = None
 def count_tokens(text: str) -> int:
     if len(text) <= _SHORT:
         return _count_short(text)
-    count = _counter or _load()
     starts = range(0, len(text), _PIECE)
     sample = starts[:: 1 if len(text) <= _EXACT_UP_TO else len(starts) // 200]
-    pieces = [text[start : start + _PIECE] for start in sample]
-    sizes = {piece: count(piece) for piece in set(pieces)}
-    return math.ceil(sum(sizes[piece] for piece in pieces) * len(starts) / len(sample))
+    return math.ceil(sum(_count_piece(text[start : start + _PIECE]) for start in sample) * len(starts) / len(sample))
 
 
-@lru_cache(maxsize=32_768)
-def _count_short(text: str) -> int:
-    """Digests weigh the same lines at commit after commit."""
+def _count(text: str) -> int:
     return (_counter or _load())(text)
+
+
+# Digests weigh the same lines at commit after commit, and each call weighs the same notes.
+_count_short, _count_piece = lru_cache(32_768)(_count), lru_cache(256)(_count)
 
 
 def estimate_tokens(text: str) -> int:

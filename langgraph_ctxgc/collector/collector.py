@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import lru_cache, partial
+from functools import partial
 from typing import TYPE_CHECKING
 
 from langchain_core.messages import AIMessage, BaseMessage
@@ -60,8 +60,6 @@ from langgraph_ctxgc.view.view import View
 
 if TYPE_CHECKING:
     from langgraph_ctxgc.helper.work import HelperWork
-
-_system_tokens = lru_cache(maxsize=64)(count_tokens)
 
 
 @dataclass(eq=False)
@@ -268,7 +266,7 @@ class Collector:
     def _view_inputs(self, context: CallContext, standing: tuple[Note, ...], summary: Summary | None) -> ViewInputs:
         call, heap = context.call, context.heap
         system = [*filter(None, [call.system]), *heap.history[: heap.head]]
-        overhead = call.overhead or call.tool_tokens + sum(MESSAGE_TOKENS + _system_tokens(text_of(m)) for m in system)
+        overhead = call.overhead or call.tool_tokens + sum(MESSAGE_TOKENS + count_tokens(text_of(m)) for m in system)
         budget, policy = effective_budget(self.budget(call), context.state.calibration), self.options.policy
         if not context.provider.defers_tools and call.overhead is None:
             overhead += sum(call.deferred.values())

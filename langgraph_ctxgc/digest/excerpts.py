@@ -8,11 +8,11 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import groupby
-from weakref import WeakKeyDictionary
+from itertools import filterfalse, groupby
 
 from langgraph_ctxgc.digest.log import SHORT_RESULT, Part, whole_result
 from langgraph_ctxgc.formats.values import labelled_strings
+from langgraph_ctxgc.history.derived import derived
 from langgraph_ctxgc.history.labels import call_with_arguments
 from langgraph_ctxgc.history.objects import RECALL_TOOL, Exchange, HeapObject, Text
 from langgraph_ctxgc.history.stubs import outcome
@@ -41,11 +41,8 @@ class Excerpt:
     is_last: bool
 
     @cached_property
-    def terms(self) -> frozenset[str]:
-        return frozenset(terms(self.text))
-
-
-_passages: WeakKeyDictionary[Exchange, list[tuple[str, int, str, bool]]] = WeakKeyDictionary()
+    def terms(self) -> tuple[str, ...]:
+        return tuple(set(terms(self.text)))
 
 
 class Excerpts:
@@ -179,8 +176,8 @@ def _best_first(cues: dict[Exchange, frozenset[str]]) -> Iterator[Excerpt]:
 
     def worth(passage: Excerpt) -> float:
         cue = cues[passage.exchange]
-        asked = math.fsum(rarity[term] for term in passage.terms & cue)
-        news = math.fsum(rarity[term] for term in passage.terms - cue)
+        asked = math.fsum(map(rarity.__getitem__, cue.intersection(passage.terms)))
+        news = math.fsum(map(rarity.__getitem__, filterfalse(cue.__contains__, passage.terms)))
         return math.sqrt((_UNASKED + asked) * news / (taken[passage.exchange] + 2)) / (len(passage.text) + _PASSAGE)
 
     queue = [(-worth(passage), -number) for number, passage in enumerate(passages)]
@@ -196,16 +193,15 @@ def _best_first(cues: dict[Exchange, frozenset[str]]) -> Iterator[Excerpt]:
         yield passage
 
 
+@derived
 def _passages_of(exchange: Exchange) -> list[Excerpt]:
-    if (known := _passages.get(exchange)) is None:
-        known = _passages[exchange] = [
-            (origin, place, text, place == len(parts) - 1)
-            for origin, whole in _texts(exchange)
-            for parts in [list(_cut(whole))]
-            for place, text in enumerate(parts)
-            if exchange.action.paths or not all(map(_ROW.match, text.split("\n")))
-        ]
-    return [Excerpt(exchange, *fields) for fields in known]
+    return [
+        Excerpt(exchange, origin, place, text, place == len(parts) - 1)
+        for origin, whole in _texts(exchange)
+        for parts in [list(_cut(whole))]
+        for place, text in enumerate(parts)
+        if exchange.action.paths or not all(map(_ROW.match, text.split("\n")))
+    ]
 
 
 def _texts(exchange: Exchange) -> Iterator[tuple[str, str]]:

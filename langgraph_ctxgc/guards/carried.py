@@ -11,7 +11,7 @@ from langgraph_ctxgc.guards.doubts import Doubt, is_check
 from langgraph_ctxgc.guards.limits import counted_calls
 from langgraph_ctxgc.guards.settings import Guards, effect_of
 from langgraph_ctxgc.history.objects import HeapObject
-from langgraph_ctxgc.history.turns import newest_first, this_turn, turn_start
+from langgraph_ctxgc.history.turns import calls_in, newest_first, this_turn
 from langgraph_ctxgc.state import State, load_state
 from langgraph_ctxgc.state_keys import Entries, StateKey
 
@@ -28,9 +28,9 @@ def count_calls(context: CallContext, max_steps: int | Literal["auto"]) -> Entri
     """The history cannot tell, once old messages have been deleted from it."""
     objects, arrivals, count = context.heap.objects, context.arrivals, _CALLS.get(context.state)
     turn = this_turn(objects)
-    if count is None or len(arrivals) == len(objects) or turn_start(arrivals):
-        return _CALLS.set(counted_calls(max_steps, turn))
-    return _CALLS.set(counted_calls(max_steps, turn, len(turn) - len(this_turn(arrivals)), count))
+    if count is None or len(arrivals) == len(objects) or len(turn) < len(arrivals):
+        return _CALLS.set(counted_calls(max_steps, turn, calls_in(turn)))
+    return _CALLS.set(counted_calls(max_steps, turn, calls_in(arrivals), count))
 
 
 def time_repeats(context: CallContext) -> tuple[dict[str, float], Entries]:
@@ -73,7 +73,8 @@ class StoredState:
 
     def counted_calls(self, max_steps: int | Literal["auto"]) -> int:
         counted = _CALLS.parse(self._own.get("extras", {}).get(_CALLS.name))
-        return counted_calls(max_steps, this_turn(self._before)) if counted is None else counted
+        turn = this_turn(self._before)
+        return counted_calls(max_steps, turn, calls_in(turn)) if counted is None else counted
 
     @property
     def times(self) -> Mapping[str, float]:

@@ -8,7 +8,7 @@ from langgraph_ctxgc.guards.operations import Operation
 from langgraph_ctxgc.guards.settings import Effect
 from langgraph_ctxgc.history.failures import ran
 from langgraph_ctxgc.history.objects import Exchange, HeapObject
-from langgraph_ctxgc.history.turns import turn_start
+from langgraph_ctxgc.history.turns import this_turn
 from langgraph_ctxgc.markers import inline, quote
 from langgraph_ctxgc.results.outcome import Diagnosis
 from langgraph_ctxgc.results.repeats import any_of
@@ -62,7 +62,7 @@ def was_checked(objects: Sequence[HeapObject], doubt: Doubt, checks: Callable[[E
     """Whether the agent has seen the result of a read-only call that it made after the doubt arose."""
     since = next((item.index for item in reversed(objects) if item.address == doubt.since), None)
     aware = since is not None and doubt.operation is None
-    for item in objects[turn_start(objects) if since is None else since + 1 :]:
+    for item in this_turn(objects) if since is None else objects[since + 1 :]:
         if aware and any(map(checks, item.exchanges)):
             return True
         aware = aware or any(_tells(exchange, doubt) for exchange in item.exchanges)

@@ -78,17 +78,17 @@ class Guarding:
         """A quick test ahead of each model call, which spares nearly all of them `reason_to_stop`."""
         if not self._enforce or not history or history[-1].type != "tool":
             return False
-        results, newest_step = 0, True
+        results, newest_step, most = 0, True, most_calls(self._max_steps) if self._max_steps else len(history)
         for message in reversed(history):
             if message.type == "tool":
                 results += 1
-                if newest_step and REFUSED in message.response_metadata:
+                if results > most or (newest_step and REFUSED in message.response_metadata):
                     return True
-            elif message.type == "human":
+            elif message.type == "human" or len(history) <= most:
                 break
             else:
                 newest_step = False
-        return self._max_steps is not None and results > most_calls(self._max_steps)
+        return False
 
     def reason_to_stop(self, objects: Sequence[HeapObject]) -> Objection | None:
         return notices.reason_to_stop(objects, self._guards, self._max_steps) if self._enforce else None

@@ -1,15 +1,15 @@
 """How long a run may go on: for `max_steps` calls, or by default for as long as its calls bring something new."""
 
 import re
-from collections import Counter
 from collections.abc import Sequence
+from itertools import takewhile
 from typing import Literal
-from weakref import WeakKeyDictionary
 
 from langgraph_ctxgc.formats.values import as_json
 from langgraph_ctxgc.guards.loops import media_in
 from langgraph_ctxgc.guards.pending import Objection
-from langgraph_ctxgc.history.objects import Exchange
+from langgraph_ctxgc.history.derived import calls_with, derived
+from langgraph_ctxgc.history.objects import Exchange, HeapObject
 from langgraph_ctxgc.results.repeats import essence, pauses, without_echo
 
 MaxSteps = int | Literal["auto"] | None
@@ -28,30 +28,28 @@ _PASSING_TIME = re.compile(
     | (?:request|trace|correlation)[ _-]?id\W{{1,4}}[\w-]++"""
 )
 
-_calls: WeakKeyDictionary[Exchange, int] = WeakKeyDictionary()
-_results: WeakKeyDictionary[Exchange, int] = WeakKeyDictionary()
-
 
 def most_calls(max_steps: int | Literal["auto"]) -> int:
     """Of those that `counted_calls` counts."""
     return MOST_IDLE_CALLS if max_steps == "auto" else max_steps
 
 
-def counted_calls(max_steps: int | Literal["auto"], turn: Sequence[Exchange], known: int = 0, count: int = 0) -> int:
-    """The calls of `turn` that count towards the limit, given the `count` for its first `known` ones.
+def counted_calls(
+    max_steps: int | Literal["auto"], turn: Sequence[HeapObject], calls: Sequence[Exchange], count: int = 0
+) -> int:
+    """The count towards the limit after these `calls` of `turn`, given the `count` before them.
 
-    Under "auto" those are the calls since the last one that was new, or had a new result.
+    Under "auto" it is the number of calls since the last one that was new, or had a new result.
     """
     if max_steps != "auto":
-        return count + len(turn) - known
-    calls = list(map(_call, turn))
-    made, seen = Counter(calls), set[tuple[int, int]]()
-    for place, (exchange, call) in enumerate(zip(turn, calls, strict=True)):
-        state = call, _result(exchange) if made[call] > 1 and not exchange.failure else 0
-        if place >= known:
-            count = count + 1 if state in seen else 0
-        seen.add(state)
-    return count
+        return count + len(calls)
+    idle = len(list(takewhile(lambda call: _is_nothing_new(call, turn), reversed(calls))))
+    return count + idle if idle == len(calls) else idle
+
+
+def _is_nothing_new(call: Exchange, turn: Sequence[HeapObject]) -> bool:
+    earlier = takewhile(lambda other: other is not call, calls_with(_call, _call(call), turn))
+    return any(call.failure or _result(other) == _result(call) for other in earlier)
 
 
 def over_limit(max_steps: MaxSteps) -> Objection:
@@ -68,24 +66,21 @@ def over_limit(max_steps: MaxSteps) -> Objection:
     )
 
 
+@derived
 def _call(exchange: Exchange) -> int:
     """Equal for the same call at another try, and for any two calls of a tool that fail alike."""
-    if (known := _calls.get(exchange)) is None:
-        action = exchange.action
-        if exchange.failure:
-            cause = without_echo(exchange.failure.cause, exchange.args)
-            text = _PASSING_TIME.sub("", essence(cause, failed=True))
-        else:
-            incidental = _PASSING_TIME if pauses(action, failed=False) else _TRY_COUNT
-            timeless, found = incidental.subn("", as_json(dict(sorted(exchange.args.items()))))
-            text = timeless if found else action.key
-        known = _calls[exchange] = hash((exchange.tool, bool(exchange.failure), text))
-    return known
+    if exchange.failure:
+        cause = without_echo(exchange.failure.cause, exchange.args)
+        text = _PASSING_TIME.sub("", essence(cause, failed=True))
+    else:
+        incidental = _PASSING_TIME if pauses(exchange.action, failed=False) else _TRY_COUNT
+        timeless, found = incidental.subn("", as_json(dict(sorted(exchange.args.items()))))
+        text = timeless if found else exchange.action.key
+    return hash((exchange.tool, bool(exchange.failure), text))
 
 
+@derived
 def _result(exchange: Exchange) -> int:
     """Equal for results that differ only in how long the wait has been. Any other number may measure progress."""
-    if (known := _results.get(exchange)) is None:
-        text = _PASSING_TIME.sub("", essence(exchange.result.text, failed=False))
-        known = _results[exchange] = hash((text, *media_in(exchange.message)))
-    return known
+    text = _PASSING_TIME.sub("", essence(exchange.result.text, failed=False))
+    return hash((text, *media_in(exchange.message)))

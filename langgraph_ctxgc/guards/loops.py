@@ -1,18 +1,18 @@
 """Calls that repeat with the same result. A suspicion earns a notice, and only a proven loop a refusal."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import islice, pairwise, takewhile
-from weakref import WeakKeyDictionary
+from itertools import chain, islice, pairwise, takewhile
 
 from langchain_core.messages import ToolMessage
 
 from langgraph_ctxgc.guards.marks import as_run, refused_by
 from langgraph_ctxgc.guards.pending import Objection
+from langgraph_ctxgc.history.derived import calls_with, derived
 from langgraph_ctxgc.history.failures import ran
 from langgraph_ctxgc.history.objects import Exchange, HeapObject, owner_of
-from langgraph_ctxgc.history.turns import this_turn
+from langgraph_ctxgc.history.turns import newest_first, this_turn
 from langgraph_ctxgc.markers import inline, quote
 from langgraph_ctxgc.providers.blocks import blocks_of, kind_of
 from langgraph_ctxgc.results.outcome import Diagnosis, found_nothing
@@ -34,9 +34,6 @@ _PAUSE_SECONDS, _PAUSE_AFTER_FAULT_SECONDS = 5, 20
 _SHORT_ANSWER, _COMPARED_CHARS = 80, 4_000
 _ADVICE = "Change something that bears on it, take another approach, or tell the user what is in the way."
 
-_outcomes: WeakKeyDictionary[Exchange, int] = WeakKeyDictionary()
-_gists: WeakKeyDictionary[Exchange, int] = WeakKeyDictionary()
-
 
 @dataclass(frozen=True)
 class LoopRules:
@@ -51,7 +48,9 @@ class LoopRules:
 
         Only this turn counts: a user who has spoken may have changed anything.
         """
-        recent = _recent(objects, _WINDOW_IN_REPEATS * self.repeats)
+        if len(_earlier_tries(objects, call)) < self.repeats:
+            return None
+        recent = list(islice(_recent(objects), _WINDOW_IN_REPEATS * self.repeats))
         span = _since_progress(recent, call)
         same = [exchange for exchange in span if _state(exchange) == _state(span[-1])]
         if len(same) < self.repeats or self.is_waiting(span, call):
@@ -70,11 +69,14 @@ class LoopRules:
 
     def suspicion(self, objects: Sequence[HeapObject], call: Exchange) -> Objection | None:
         """What is odd about `call`, which came after `objects` and has its result. It is said ever more rarely."""
-        turn = [call, *_recent(objects, None)]
-        same = [exchange for exchange in turn if exchange.action.key == call.action.key]
+        same = [call, *_earlier_tries(objects, call)]
         if len(same) == 1:
-            return self._one_result_for_all(turn, call)
-        if _is_due(len(same), _PATIENCE_WHILE_WAITING * self.repeats) and self._still_waits(turn, same):
+            return self._one_result_for_all(_recent(objects), call)
+        has_waited_long = _is_due(len(same), _PATIENCE_WHILE_WAITING * self.repeats)
+        if not has_waited_long and _outcome(call) not in map(_outcome, same[1:]):
+            return None
+        turn = [call, *_recent(objects)]
+        if has_waited_long and self._still_waits(turn, same):
             reason = f"You have made this call to {inline(call.tool, 60)} {len(same)} times while waiting."
             return Objection("wait", f"{reason} If no end is in sight, find out why, or tell the user.")
         span = _since_progress(turn, call)
@@ -111,7 +113,7 @@ class LoopRules:
         failed = failure is not None and not failure.tentative
         return failed or only_repeats(exchange.action, exchange.result.text, read_only=read_only)
 
-    def _one_result_for_all(self, turn: Sequence[Exchange], call: Exchange) -> Objection | None:
+    def _one_result_for_all(self, earlier: Iterator[Exchange], call: Exchange) -> Objection | None:
         """Different calls with one result, such as a block page. A tool that acts may well confirm each alike."""
         action, failure, least = call.action, call.failure, _PATIENCE_WITH_VARIANTS * self.repeats
         if not failure and (action.acts or action.changed or action.kind == "plan"):
@@ -122,10 +124,11 @@ class LoopRules:
             if not (action.only_looks or action.inquires):
                 return None
             least *= 2  # "No matches" is a fair answer to many questions
-        own = [exchange for exchange in turn if exchange.tool == call.tool]
-        if len(own) < least or abs(len(own[1].result.text) - len(call.result.text)) > _COMPARED_CHARS // 10:
+        own = (exchange for exchange in earlier if exchange.tool == call.tool)
+        latest = list(islice(own, least - 1))
+        if len(latest) < least - 1 or abs(len(latest[0].result.text) - len(call.result.text)) > _COMPARED_CHARS // 10:
             return None
-        count = len({x.action.key for x in takewhile(lambda x: _gist(x) == _gist(call), own)})
+        count = len({x.action.key for x in takewhile(lambda x: _gist(x) == _gist(call), chain([call], latest, own))})
         if not _is_due(count, least):
             return None
         result = quote(failure.cause if failure else call.result.text, 120)
@@ -137,19 +140,27 @@ def refusals_without_progress(turn: Sequence[Exchange]) -> list[Exchange]:
     """The calls refused since the last one that brought something new."""
     seen: set[tuple[str, int]] = set()
     refused: list[Exchange] = []
-    if any(map(refused_by, turn)):
-        for exchange in turn:
-            if refused_by(exchange):
-                refused.append(exchange)
-            elif _state(exchange) not in seen and exchange.action.kind != "plan":
-                seen.add(_state(exchange))
-                refused.clear()
+    for exchange in turn:
+        if refused_by(exchange):
+            refused.append(exchange)
+        elif _state(exchange) not in seen and exchange.action.kind != "plan":
+            seen.add(_state(exchange))
+            refused.clear()
     return refused
 
 
-def _recent(objects: Sequence[HeapObject], most: int | None) -> list[Exchange]:
+def _recent(objects: Sequence[HeapObject]) -> Iterator[Exchange]:
     """This turn's calls that ran, newest first."""
-    return [as_run(exchange) for exchange in islice(filter(ran, reversed(this_turn(objects))), most)]
+    return map(as_run, filter(ran, newest_first(this_turn(objects))))
+
+
+def _earlier_tries(objects: Sequence[HeapObject], call: Exchange) -> list[Exchange]:
+    """Those of `_recent` that are the same call."""
+    return [as_run(x) for x in reversed(calls_with(_key_if_run, call.action.key, this_turn(objects)))]
+
+
+def _key_if_run(exchange: Exchange) -> str | None:
+    return as_run(exchange).action.key if ran(exchange) else None
 
 
 def _since_progress(recent: Sequence[Exchange], call: Exchange) -> Sequence[Exchange]:
@@ -200,27 +211,24 @@ def _state(exchange: Exchange) -> tuple[str, int]:
     return exchange.action.key, _outcome(exchange)
 
 
+@derived
 def _outcome(exchange: Exchange) -> int:
     """Equal for results that differ only in what is incidental."""
-    if (known := _outcomes.get(exchange)) is None:
-        failure = exchange.trouble
-        # The same fault in the work is the same result, whatever else has scrolled by.
-        by_cause = failure is not None and (failure.kind == "check" or rewrites(exchange.action))
-        text = essence(failure.cause if failure and by_cause else exchange.result.text, failed=bool(failure))
-        known = _outcomes[exchange] = hash((text, *media_in(exchange.message)))
-    return known
+    failure = exchange.trouble
+    # The same fault in the work is the same result, whatever else has scrolled by.
+    by_cause = failure is not None and (failure.kind == "check" or rewrites(exchange.action))
+    text = essence(failure.cause if failure and by_cause else exchange.result.text, failed=bool(failure))
+    return hash((text, *media_in(exchange.message)))
 
 
+@derived
 def _gist(exchange: Exchange) -> int:
     """Like `_outcome` for different calls: a block page may repeat the address that was asked for, and has an id."""
-    if (known := _gists.get(exchange)) is None:
-        text = exchange.result.text
-        if len(text) < _SHORT_ANSWER and not exchange.failure:
-            return _outcome(exchange)  # "Order 7 is paid" is news about order 7
-        opening = essence(without_echo(text[:_COMPARED_CHARS], exchange.args), failed=True)
-        rest = essence(text[_COMPARED_CHARS:], failed=True)
-        known = _gists[exchange] = hash((opening, rest, *media_in(exchange.message)))
-    return known
+    text = exchange.result.text
+    if len(text) < _SHORT_ANSWER and not exchange.failure:
+        return _outcome(exchange)  # "Order 7 is paid" is news about order 7
+    opening = essence(without_echo(text[:_COMPARED_CHARS], exchange.args), failed=True)
+    return hash((opening, essence(text[_COMPARED_CHARS:], failed=True), *media_in(exchange.message)))
 
 
 def media_in(message: ToolMessage | None) -> list[str]:

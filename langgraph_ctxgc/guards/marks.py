@@ -1,17 +1,16 @@
 """How a guard signs the results it touches. The mark is metadata, so no tool output can forge it."""
 
 from dataclasses import replace
-from weakref import WeakKeyDictionary
 
 from langchain_core.messages import ToolCall, ToolMessage
 
 from langgraph_ctxgc.guards.pending import Objection
+from langgraph_ctxgc.history.derived import derived
 from langgraph_ctxgc.history.objects import REFUSED, Exchange
 
 MILESTONE_TOOL, REPEAT_TOOL, TRIED_TOOL = "milestone", "allow_repeat", "tried"
 
 _WARNED, _APPROVED, _EDITED = "ctxgc_warning", "ctxgc_approved", "ctxgc_edited"
-_as_run: WeakKeyDictionary[Exchange, Exchange] = WeakKeyDictionary()
 
 
 def refusal(call: ToolCall, objection: Objection) -> ToolMessage:
@@ -50,9 +49,10 @@ def mark_edited(result: ToolMessage, call: ToolCall) -> None:
     result.response_metadata[_EDITED] = {"name": call["name"], "args": call["args"]}
 
 
+@derived
 def as_run(exchange: Exchange) -> Exchange:
     """The exchange with the call that really ran, where a person edited the one that the history shows."""
     if exchange.message is None or not (edit := exchange.message.response_metadata.get(_EDITED)):
         return exchange
     call = ToolCall(name=edit["name"], args=edit["args"], id=exchange.call["id"])
-    return _as_run.setdefault(exchange, replace(exchange, call=call))
+    return replace(exchange, call=call)

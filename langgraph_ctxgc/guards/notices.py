@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import islice
+from operator import attrgetter
 
 from langgraph_ctxgc.guards.limits import MaxSteps, counted_calls, most_calls, over_limit
 from langgraph_ctxgc.guards.loops import LoopRules, refusals_without_progress
@@ -10,15 +11,17 @@ from langgraph_ctxgc.guards.marks import as_run, refused_by, warning_on
 from langgraph_ctxgc.guards.milestones import Reached, redone
 from langgraph_ctxgc.guards.pending import Objection
 from langgraph_ctxgc.guards.settings import Guards
+from langgraph_ctxgc.history.derived import calls_with
 from langgraph_ctxgc.history.failures import earlier_failures, failing_alike, ran
 from langgraph_ctxgc.history.objects import Exchange, HeapObject, owner_of
-from langgraph_ctxgc.history.turns import newest_first, this_turn, turn_start
+from langgraph_ctxgc.history.turns import calls_in, newest_first, this_turn
 from langgraph_ctxgc.markers import inline, plural, quote
 from langgraph_ctxgc.results.outcome import found_nothing
 from langgraph_ctxgc.results.repeats import passes_by_itself
 from langgraph_ctxgc.state import Failure
 
 _LOOKED_BACK = 100
+_REFUSED = attrgetter("refused")
 _IN_PLAIN_WORDS: dict[str | None, str] = {
     "duplicate": "I kept trying to repeat an action that has already been carried out",
     "doubt": "I could not make sure that my next action was safe to carry out",
@@ -49,9 +52,12 @@ def reason_to_stop(objects: Sequence[HeapObject], guards: Guards, max_steps: Max
     """Why the run must not go on, if so. A new message from the user resumes it."""
     turn = this_turn(objects)
     # The model may still answer after its last allowed call. It is stopped once it asks for more.
-    if max_steps and ("limit" in map(refused_by, turn) or counted_calls(max_steps, turn) > most_calls(max_steps)):
+    refusals, calls = calls_with(_REFUSED, True, turn), calls_in(turn)
+    if max_steps and (
+        "limit" in map(refused_by, refusals) or counted_calls(max_steps, turn, calls) > most_calls(max_steps)
+    ):
         return over_limit(max_steps)
-    refused = refusals_without_progress(turn)
+    refused = refusals_without_progress(calls) if refusals else []
     if len({owner_of(exchange.address) for exchange in refused}) < guards.refusals:
         return None
     last = refused[-1]
@@ -73,14 +79,12 @@ def survey(
 ) -> Iterator[tuple[Exchange, Objection]]:
     """`loop` and `limit` would have been refusals, and the others notices. The run is taken as it went."""
     before: list[HeapObject] = []
-    turn: list[Exchange] = []
     counted, times = 0, times or {}
     for item in objects:
         rules = LoopRules(guards.repeats, guards.read_only.__contains__, times, times.get(item.address))
         for call in item.exchanges:
             is_over = max_steps is not None and counted == most_calls(max_steps)
-            turn.append(call)
-            counted = counted_calls(max_steps, turn, len(turn) - 1, counted) if max_steps else 0
+            counted = counted_calls(max_steps, this_turn([*before, item]), [call], counted) if max_steps else 0
             if is_over:
                 yield call, over_limit(max_steps)
             elif call.tool not in guards.polling and (
@@ -91,8 +95,7 @@ def survey(
             ):
                 yield call, found
         before.append(item)
-        if turn_start([item]):
-            turn, counted = [], 0
+        counted = counted if item.place_in_turn else 0
 
 
 def _repeated_failure(

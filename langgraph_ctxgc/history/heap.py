@@ -149,8 +149,10 @@ class Heap:
         chain = zlib.crc32(address.encode(), self.objects[-1].chain if self.objects else 0)
         strays = tuple(texts[at] for at in unmatched)
         served = tuple(self._served(first, address, len(exchanges) + 1))
+        ends_turn = kind == "user" or (kind == "step" and not exchanges)
+        place = 0 if ends_turn else self.objects[-1].place_in_turn + 1 if self.objects else 1
         item = HeapObject(
-            address, kind, len(self.objects), first.id, start, end, Text(said), exchanges, strays, chain, served
+            address, kind, len(self.objects), first.id, start, end, Text(said), exchanges, strays, chain, served, place
         )
         self.links.add(self.history[start:end], from_user=kind == "user")
         self.objects.append(item)

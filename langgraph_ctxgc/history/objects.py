@@ -15,7 +15,7 @@ from langgraph_ctxgc.providers.blocks import media_of
 from langgraph_ctxgc.results.actions import Action, classify
 from langgraph_ctxgc.results.outcome import ODD, Diagnosis, apparent_error, diagnose
 from langgraph_ctxgc.results.table import Table, table_of
-from langgraph_ctxgc.search.names import Paragraph, lines_in, names_in, paragraphs_in
+from langgraph_ctxgc.search.names import lines_in, names_in, quotable_in
 from langgraph_ctxgc.tokens import count_tokens
 
 if TYPE_CHECKING:
@@ -65,13 +65,9 @@ class Text:
         return sum(map(len, set(self.lines)))
 
     @cached_property
-    def paragraphs(self) -> tuple[Paragraph, ...]:
-        return tuple(paragraphs_in(self.lines))
-
-    @cached_property
     def quotable(self) -> tuple[str, ...]:
         """The distinct lines, stripped, that are long enough to be worth quoting."""
-        return tuple(dict.fromkeys(line for paragraph in self.paragraphs for line in paragraph.quotable))
+        return quotable_in(self.lines)
 
 
 @dataclass(frozen=True, eq=False)
@@ -175,6 +171,8 @@ class HeapObject:
     """A hash of every address up to this one."""
     served: tuple[Exchange, ...] = field(default=(), repr=False)
     """Uses of the provider's own tools, numbered after `exchanges`. One has no message if its result comes later."""
+    place_in_turn: int = field(default=0, repr=False)
+    """From 1. It is 0 for what ends a turn: a user's message, or a reply without calls."""
     renderings: dict[Any, Any] = field(default_factory=dict, repr=False)
 
     @property

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
-from weakref import WeakKeyDictionary
 
 from langgraph_ctxgc.formats.exact_json import parse_exact
 from langgraph_ctxgc.formats.values import as_json, labelled_strings
+from langgraph_ctxgc.history.derived import derived
 from langgraph_ctxgc.history.objects import RECALL_TOOL, Exchange, HeapObject, Text
 from langgraph_ctxgc.search.json_statements import records_in, statements_in_page
 from langgraph_ctxgc.search.statements import Statement, statements_in
@@ -27,8 +27,6 @@ _WRAPPER = re.compile(
 _TRACKING = re.compile(r"\?\w+=[^\s)\"]{60,}")
 _LONG_ARGUMENT = 100
 
-_statements: WeakKeyDictionary[Text, tuple[Statement, ...]] = WeakKeyDictionary()
-
 
 @dataclass(frozen=True, eq=False)
 class Source:
@@ -41,11 +39,6 @@ class Source:
 
     @cached_property
     def statements(self) -> tuple[Statement, ...]:
-        if (known := _statements.get(self.content)) is None:
-            known = _statements[self.content] = self._cut()
-        return known
-
-    def _cut(self) -> tuple[Statement, ...]:
         # JSON in a file is quoted in edits, so it must stay as it is.
         value = None if self.file and "\n" in self.content.text.strip() else parse_exact(self.content.text)
         if value is not None:
@@ -68,13 +61,9 @@ class Source:
         return self.role == "sent" and self.exchange is not None and self.exchange.action.kind == "run"
 
 
-_sources: WeakKeyDictionary[HeapObject, tuple[Source, ...]] = WeakKeyDictionary()
-
-
+@derived
 def sources_of(item: HeapObject) -> tuple[Source, ...]:
-    if (known := _sources.get(item)) is None:
-        known = _sources[item] = tuple(source for source in _read(item) if source.content.text.strip())
-    return known
+    return tuple(source for source in _read(item) if source.content.text.strip())
 
 
 def _read(item: HeapObject) -> Iterator[Source]:

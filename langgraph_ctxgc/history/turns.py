@@ -21,20 +21,13 @@ def newest_first(objects: Sequence[HeapObject]) -> Iterator[Exchange]:
     return (exchange for item in reversed(objects) for exchange in reversed(item.exchanges))
 
 
-def this_turn(objects: Sequence[HeapObject]) -> list[Exchange]:
-    """The calls since the user last spoke or the agent last gave an answer, oldest first."""
-    return [exchange for item in objects[turn_start(objects) :] for exchange in item.exchanges]
+def this_turn(objects: Sequence[HeapObject]) -> Sequence[HeapObject]:
+    """The objects since the user last spoke or the agent last gave an answer."""
+    return objects[max(len(objects) - objects[-1].place_in_turn, 0) :] if objects else ()
 
 
-def turn_start(objects: Sequence[HeapObject]) -> int:
-    start = len(objects)
-    while start and not _ends_a_turn(objects[start - 1]):
-        start -= 1
-    return start
-
-
-def _ends_a_turn(item: HeapObject) -> bool:
-    return item.kind == "user" or is_reply(item)
+def calls_in(objects: Sequence[HeapObject]) -> list[Exchange]:
+    return [exchange for item in objects for exchange in item.exchanges]
 
 
 def with_its_context(item: HeapObject, heap: Heap) -> str:

@@ -64,9 +64,11 @@ def limit_markers(prompt: MarkableParts, model: object) -> MarkableParts:
 
     A marker in a system message outlives every commit, so those stay first; then the newest stay.
     """
+    if not (marked := _marked_blocks(prompt.messages)):
+        return prompt
     room = max(MAX_MARKERS - _markers_outside_messages(prompt, model), 0)
     surplus: dict[int, set[int]] = {}
-    for _, position, index in sorted(_marked_blocks(prompt.messages), reverse=True)[room:]:
+    for _, position, index in sorted(marked, reverse=True)[room:]:
         surplus.setdefault(position, set()).add(index)
     messages = [_unmarked(m, surplus[at]) if at in surplus else m for at, m in enumerate(prompt.messages)]
     return replace(prompt, messages=messages)

@@ -1,8 +1,7 @@
 """The names and lines in a text that a later call might reuse."""
 
 import re
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
 
 _WORD = re.compile(r"(?:(?<![\w)\]<:/])[/.~]{1,3})?(?<!\\)\b\w[\w./-]{3,}", re.ASCII)
 _MEASUREMENT = re.compile(r"[\d.]+[a-zA-Z]{0,2}|.*\.\w+-\d+(?:-.*)?")
@@ -16,15 +15,6 @@ _LONGEST_NAME = 160
 _SCANNED = 200_000
 # Shorter lines can be written again from memory, and longer ones are data.
 _QUOTABLE = range(24, 600)
-_PARAGRAPH_LINES = 8
-
-
-class Paragraph(NamedTuple):
-    """A few consecutive lines, which read better together than alone."""
-
-    start: int
-    end: int
-    quotable: tuple[str, ...]
 
 
 def scanned(text: str) -> str:
@@ -49,12 +39,6 @@ def lines_in(text: str) -> tuple[str, ...]:
     return tuple(map(str.rstrip, _GUTTER.sub("", scanned(text)).splitlines()))
 
 
-def paragraphs_in(lines: Sequence[str]) -> Iterator[Paragraph]:
-    start = 0
-    for end, line in enumerate([*lines, ""]):
-        barrier = not line or len(line) >= _QUOTABLE.stop
-        if barrier or end - start == _PARAGRAPH_LINES:
-            quotable = tuple([bare for bare in map(str.strip, lines[start:end]) if len(bare) in _QUOTABLE])
-            if quotable:
-                yield Paragraph(start, end, quotable)
-            start = end + barrier
+def quotable_in(lines: Sequence[str]) -> tuple[str, ...]:
+    stripped = (line.strip() for line in lines if len(line) < _QUOTABLE.stop)
+    return tuple(dict.fromkeys([line for line in stripped if len(line) in _QUOTABLE]))

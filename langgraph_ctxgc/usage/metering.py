@@ -12,6 +12,7 @@ from langgraph_ctxgc.calls.context import CallContext
 from langgraph_ctxgc.calls.model_call import CallOrigin
 from langgraph_ctxgc.calls.tool_spec import ToolSpec
 from langgraph_ctxgc.formats.values import as_json
+from langgraph_ctxgc.history.derived import calls_with
 from langgraph_ctxgc.history.objects import QUERY_TOOL, RECALL_TOOL, Exchange, HeapObject
 from langgraph_ctxgc.providers.usage import TokenCounts
 from langgraph_ctxgc.state import State
@@ -160,7 +161,9 @@ def _is_repeat(context: CallContext, item: HeapObject, again: Exchange) -> bool:
     commit, heap = context.state.commit, context.heap
     if commit is None or again.result.tokens < _WORTH_FETCHING:
         return False
-    earlier = ((step, x) for step in reversed(heap.objects[: item.index]) for x in step.exchanges)
+    if not calls_with(_result_text, again.result.text, before := heap.objects[: item.index]):
+        return False
+    earlier = ((step, x) for step in reversed(before) for x in step.exchanges)
     twin = next(((step, x) for step, x in earlier if x.tool == again.tool and x.args == again.args), None)
     if twin is None or twin[1].result.text != again.result.text:
         return False
@@ -169,6 +172,10 @@ def _is_repeat(context: CallContext, item: HeapObject, again: Exchange) -> bool:
     if last_folded and step.index <= last_folded.index and step.address not in commit.kept:
         return True
     return any(edit.kind == "mask" and edit.address == first.address for edit in context.state.edits)
+
+
+def _result_text(exchange: Exchange) -> str:
+    return exchange.result.text
 
 
 def _tools_recalled(context: CallContext, recalls: Iterable[Exchange]) -> list[str]:
@@ -188,7 +195,8 @@ def _under_cache(figures: CallFigures, context: CallContext) -> CallFigures:
 
 
 def _size(context: CallContext, objects: Iterable[HeapObject], own: Collection[str]) -> int:
-    inputs = ViewInputs(context.heap, Policy(), context.provider, 0, 0, context.now, context.call.recall)
+    call = context.call
+    inputs = ViewInputs(context.heap, Policy(), context.provider, 0, 0, context.now, call.recall, queries=call.queries)
     return sum(uncollected_size(inputs, item, own) for item in objects)
 
 
