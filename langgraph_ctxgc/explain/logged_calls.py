@@ -46,7 +46,7 @@ class Change:
 
 
 def branch_of(calls: Sequence[LoggedCall]) -> list[LoggedCall]:
-    """The last call and those that led to it, without abandoned forks. Earlier releases logged no links."""
+    """The last call and those that led to it, without abandoned forks. Calls with no logged link all count."""
     branch, wanted = [], None
     for call in reversed(calls):
         if wanted in (None, call.event.addresses[0]):

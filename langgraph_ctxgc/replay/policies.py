@@ -120,7 +120,7 @@ class CollectorPolicy:
     """Runs the real collector, on the recording's clock and without a store. Its notes are filler."""
 
     def __init__(self, gc: ContextGC, conditions: Conditions, schema_tokens: int) -> None:
-        """`schema_tokens` is the size of the agent's own tools, which take their share of the budget."""
+        """Copy `gc`'s collector. The agent's own tools take `schema_tokens` of the budget."""
         theirs, budget, provider = gc._host.collector, conditions.budget, conditions.provider
         options = replace(theirs.options, budget=budget, clock=lambda: self._now, provider=provider, cache=None)
         self._collector = replace(theirs, options=options, alerts=Alerts())

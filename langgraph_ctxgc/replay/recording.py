@@ -31,7 +31,7 @@ class Recording:
     def __init__(
         self, messages: Sequence[BaseMessage], moments: Iterable[tuple[int, float]], schema_tokens: int = 0
     ) -> None:
-        """Each moment is a model call: how many of the messages it had before it, and its time."""
+        """Measure the messages. `moments` has, for each model call, the length of its history and its time."""
         self.messages, self.sizes = list(messages), Sizes()
         self.schema_tokens = schema_tokens
         """The size of the agent's own tool schemas."""

@@ -45,10 +45,9 @@ def name_of(model: BaseChatModel) -> str:
 
 
 class Asker:
-    """Asks the model, unless the journal has the reply."""
+    """Asks the model, unless the journal has the reply. `on_call` is given the purpose of each paid call."""
 
     def __init__(self, model: BaseChatModel, journal: Journal, on_call: Callable[[str], object] | None = None) -> None:
-        """`on_call` is given the purpose of each paid call."""
         self._model, self._journal, self._on_call = model, journal, on_call
         self.name = name_of(model)
         self._calls = self._input = self._output = 0
