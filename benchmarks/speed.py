@@ -13,7 +13,8 @@ import sys
 import tempfile
 import time
 import tracemalloc
-from itertools import accumulate
+from collections import Counter
+from itertools import accumulate, islice, product
 
 from langchain.agents import create_agent
 from langchain.agents.middleware import SummarizationMiddleware
@@ -65,18 +66,19 @@ class Thread:
 
 
 def calls():
-    for budget in (32_000, 100_000, 1_000_000):
-        rng, threads = random.Random(0), (Thread(ContextGC(budget)) for _ in range(3))
-        runs = [[thread.call(step(n, code(rng, 30))) for n in range(1_100)] for thread in threads]
-        for steps in (100, 1_000):
-            near = [ms for run in runs for ms, committed in run[steps - 100 :][:200] if not committed]
-            print(f"between commits, {steps} steps, budget {budget}: median {statistics.median(near):.2f} ms")
+    """A young thread and an old one take turns, so that they share the machine's noise."""
+    for budget in (32_000, 100_000):
+        rng, ages = random.Random(0), {100: Thread(ContextGC(budget)), 1_000: Thread(ContextGC(budget))}
+        for age, thread in ages.items():
+            for n in range(age - 50):
+                thread.call(step(n, code(rng, 30)))
+        turns = [[thread.call(step(age + n, code(rng, 30))) for age, thread in ages.items()] for n in range(100)]
+        young, old = (statistics.median(ms for ms, _ in own) for own in zip(*turns, strict=True))
+        print(f"between commits, budget {budget}: {young:.2f} ms at step 100, {old:.2f} at 1,000 ({old / young:.2f})")
 
 
 class Reader(GenericFakeChatModel):
-    """Reads a file in each step, and runs the tests in every tenth. It answers at once, and notes when it did."""
-
-    times: list[float] = []
+    """Reads a file in each step, and runs the tests in every tenth. It answers at once."""
 
     def bind_tools(self, tools, **settings):
         return self
@@ -84,7 +86,6 @@ class Reader(GenericFakeChatModel):
     def _generate(self, messages, *args, **settings):
         if messages[-1].text.startswith(("<ctxgc-handoff", "<role>")):
             return ChatResult(generations=[ChatGeneration(message=AIMessage(code(random.Random(0), 50)))])
-        self.times.append(time.process_time())
         return super()._generate(messages, *args, **settings)
 
 
@@ -104,31 +105,34 @@ def reading_agent(middleware, count):
         AIMessage("Next.", tool_calls=[{"id": f"c{n}", "name": c[0], "args": c[1]}]) for n, c in enumerate(calls)
     ]
     model = Reader(messages=iter([*replies, "Done."]))
-    return model, create_agent(
-        model, [read_file, run_tests], middleware=middleware(model), checkpointer=InMemorySaver()
-    )
+    return create_agent(model, [read_file, run_tests], middleware=middleware(model), checkpointer=InMemorySaver())
+
+
+def seconds_for(run, count):
+    start = time.process_time()
+    list(islice((update for update in run if "tools" in update), count))
+    return time.process_time() - start
 
 
 def steps():
-    """CPU for a whole step of `create_agent`, commits included. The policies take turns, so that they share the noise."""
+    """CPU for a whole step of `create_agent`, commits included. All take turns of ten steps, to share the noise."""
     policies = {
         "none": lambda model: [],
         "summariser": lambda model: [SummarizationMiddleware(model, trigger=("tokens", 32_000))],
         "ContextGC": lambda model: [ContextGC(32_000).middleware()],
     }
     config = {"configurable": {"thread_id": "one"}, "recursion_limit": 10_000}
-    for durability in ("async", "exit"):
-        runs = {name: [] for name in policies}
-        for name in [*policies] * 3:
-            model, agent = reading_agent(policies[name], 1_100)
-            agent.invoke({"messages": "Review the code."}, config, durability=durability)
-            runs[name].append(model.times)
-        for step in (100, 1_000):
-            ms = {
-                name: statistics.median(5 * (t[step + 99] - t[step - 100]) for t in own) for name, own in runs.items()
-            }
-            figures = ", ".join(f"{name} {each:.1f} ms ({each / ms['none']:.2f})" for name, each in ms.items())
-            print(f"durability={durability}, around step {step}: {figures}")
+    for durability in ("sync", "exit"):
+        runs, ms = {}, Counter()
+        for age, (name, middleware) in product((100, 1_000), policies.items()):
+            agent = reading_agent(middleware, age + 100)
+            run = agent.stream({"messages": "Review the code."}, config, stream_mode="updates", durability=durability)
+            seconds_for(runs.setdefault((age, name), run), age - 90)
+        for _, (key, run) in product(range(18), runs.items()):
+            ms[key] += seconds_for(run, 10) * 1000 / 180
+        for age in (100, 1_000):
+            figures = (f"{name} {ms[age, name]:.1f} ms ({ms[age, name] / ms[age, 'none']:.2f})" for name in policies)
+            print(f"durability={durability}, around step {age}: {', '.join(figures)}")
 
 
 def commit():

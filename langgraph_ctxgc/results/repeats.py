@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Mapping
-from itertools import groupby
+from itertools import compress, count
 
 from langgraph_ctxgc.formats.values import labelled_strings
 from langgraph_ctxgc.results import shell
@@ -99,23 +99,18 @@ def without_echo(text: str, args: Mapping[str, object]) -> str:
                 words = [word.casefold() for word in _TOKEN.findall(spelling) if word]
                 runs.update(tuple(words[at : at + _ECHO_WORDS]) for at in range(max(1, len(words) - _ECHO_WORDS + 1)))
     tokens = [token for token in _TOKEN.finditer(text) if token[1]]
-    words, echoed = [token[1].casefold() for token in tokens], [False] * len(tokens)
-    for at, token in enumerate(tokens):
+    words, openers = [token[1].casefold() for token in tokens], {run[0] for run in runs if run}
+    echoed: set[int] = set()
+    for at in compress(count(), map(openers.__contains__, words)):
         # With `level="error"` among the arguments, "Error: ..." is still the tool's own label.
-        for size in range(2 if _LABEL_END.match(text, token.end()) else 1, _ECHO_WORDS + 1):
+        for size in range(2 if _LABEL_END.match(text, tokens[at].end()) else 1, _ECHO_WORDS + 1):
             if len(run := tuple(words[at : at + size])) == size and run in runs:
-                echoed[at : at + size] = [True] * size
+                echoed.update(range(at, at + size))
     kept, done = [], 0
-    for is_echo, group in groupby(zip(tokens, echoed, strict=True), key=lambda pair: pair[1]):
-        if is_echo:
-            spans = [token.span() for token, _ in group]
-            # The punctuation stays, so that JSON is still JSON.
-            kept += [
-                text[done : spans[0][0]],
-                _TOKEN.sub(lambda t: "x" if t[1] else t[0], text[spans[0][0] : spans[-1][1]]),
-            ]
-            done = spans[-1][1]
-    return "".join(kept) + text[done:]
+    for token in map(tokens.__getitem__, sorted(echoed)):
+        kept.append(text[done : token.start()])
+        done = token.end()
+    return "x".join([*kept, text[done:]])  # The punctuation stays, so that JSON is still JSON.
 
 
 def reports_work_under_way(action: Action, text: str, *, failed: bool) -> bool:
