@@ -36,7 +36,8 @@ class Heaps:
         self._lock = threading.Lock()
 
     @contextmanager
-    def open(self, origin: CallOrigin, history: Sequence[BaseMessage]) -> Iterator[Heap]:
+    def open(self, origin: CallOrigin, history: Sequence[BaseMessage], *, quick: bool = False) -> Iterator[Heap]:
+        """`quick` does not look for messages that were edited in place. The next model call will find them."""
         opening = next((m.text for m in history if m.type != "system"), "") if origin.thread_id is None else ""
         key = (origin.thread_id, (origin.namespace, hash(opening)))
         with self._lock:
@@ -46,7 +47,8 @@ class Heaps:
                 known = slot.heap.history if slot.unstamped else ()
                 checked = len(known) if len(known) <= len(history) and all(map(is_, known, history)) else 0
                 slot.unstamped = not any_stamped(history[checked:])
-                slot.heap.sync(history if slot.unstamped else without_foreign(history, origin))
+                own = history if slot.unstamped else without_foreign(history, origin)
+                slot.heap.sync(own, appended=quick and checked > 0 and slot.unstamped)
             except BaseException:
                 slot.heap = self._new_heap()
                 raise

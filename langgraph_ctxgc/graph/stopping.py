@@ -33,7 +33,7 @@ def final_message(host: Host, history: Sequence[BaseMessage], config: RunnableCo
     if guard.needs_durable_log:
         _require_protection(host, config)
     origin = host.origin(config)
-    with host.collector.heaps.open(origin, history) as heap:
+    with host.collector.heaps.open(origin, history, quick=True) as heap:
         stop = guard.reason_to_stop(heap.objects)
     if stop is None:
         return None

@@ -135,7 +135,7 @@ class Step:
         with self._lock:
             if self._opened is None:
                 origin = self._host.origin(self.config)
-                with self._host.collector.heaps.open(origin, self._earlier) as heap:
+                with self._host.collector.heaps.open(origin, self._earlier, quick=True) as heap:
                     self._opened = origin, list(heap.objects)
             return self._opened
 

@@ -11,7 +11,7 @@ from langgraph_ctxgc.guards.doubts import Doubt, is_check
 from langgraph_ctxgc.guards.limits import counted_calls
 from langgraph_ctxgc.guards.settings import Guards, effect_of
 from langgraph_ctxgc.history.objects import HeapObject
-from langgraph_ctxgc.history.turns import calls_in, newest_first, this_turn
+from langgraph_ctxgc.history.turns import newest_first, this_turn
 from langgraph_ctxgc.state import State, load_state
 from langgraph_ctxgc.state_keys import Entries, StateKey
 
@@ -29,8 +29,8 @@ def count_calls(context: CallContext, max_steps: int | Literal["auto"]) -> Entri
     objects, arrivals, count = context.heap.objects, context.arrivals, _CALLS.get(context.state)
     turn = this_turn(objects)
     if count is None or len(arrivals) == len(objects) or len(turn) < len(arrivals):
-        return _CALLS.set(counted_calls(max_steps, turn, calls_in(turn)))
-    return _CALLS.set(counted_calls(max_steps, turn, calls_in(arrivals), count))
+        return _CALLS.set(counted_calls(max_steps, turn, newest_first(turn)))
+    return _CALLS.set(counted_calls(max_steps, turn, newest_first(arrivals), count))
 
 
 def time_repeats(context: CallContext) -> tuple[dict[str, float], Entries]:
@@ -74,7 +74,7 @@ class StoredState:
     def counted_calls(self, max_steps: int | Literal["auto"]) -> int:
         counted = _CALLS.parse(self._own.get("extras", {}).get(_CALLS.name))
         turn = this_turn(self._before)
-        return counted_calls(max_steps, turn, calls_in(turn)) if counted is None else counted
+        return counted_calls(max_steps, turn, newest_first(turn)) if counted is None else counted
 
     @property
     def times(self) -> Mapping[str, float]:

@@ -1,7 +1,7 @@
 """How long a run may go on: for `max_steps` calls, or by default for as long as its calls bring something new."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import takewhile
 from typing import Literal
 
@@ -35,16 +35,18 @@ def most_calls(max_steps: int | Literal["auto"]) -> int:
 
 
 def counted_calls(
-    max_steps: int | Literal["auto"], turn: Sequence[HeapObject], calls: Sequence[Exchange], count: int = 0
+    max_steps: int | Literal["auto"], turn: Sequence[HeapObject], latest: Iterable[Exchange], before: int = 0
 ) -> int:
-    """The count towards the limit after these `calls` of `turn`, given the `count` before them.
+    """The count towards the limit, from the `latest` calls of `turn`, newest first, and the count `before` them.
 
     Under "auto" it is the number of calls since the last one that was new, or had a new result.
     """
-    if max_steps != "auto":
-        return count + len(calls)
-    idle = len(list(takewhile(lambda call: _is_nothing_new(call, turn), reversed(calls))))
-    return count + idle if idle == len(calls) else idle
+    count = 0
+    for call in latest:
+        if max_steps == "auto" and not _is_nothing_new(call, turn):
+            return count
+        count += 1
+    return before + count
 
 
 def _is_nothing_new(call: Exchange, turn: Sequence[HeapObject]) -> bool:

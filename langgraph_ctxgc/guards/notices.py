@@ -14,7 +14,7 @@ from langgraph_ctxgc.guards.settings import Guards
 from langgraph_ctxgc.history.derived import calls_with
 from langgraph_ctxgc.history.failures import earlier_failures, failing_alike, ran
 from langgraph_ctxgc.history.objects import Exchange, HeapObject, owner_of
-from langgraph_ctxgc.history.turns import calls_in, newest_first, this_turn
+from langgraph_ctxgc.history.turns import newest_first, this_turn
 from langgraph_ctxgc.markers import inline, plural, quote
 from langgraph_ctxgc.results.outcome import found_nothing
 from langgraph_ctxgc.results.repeats import passes_by_itself
@@ -52,12 +52,13 @@ def reason_to_stop(objects: Sequence[HeapObject], guards: Guards, max_steps: Max
     """Why the run must not go on, if so. A new message from the user resumes it."""
     turn = this_turn(objects)
     # The model may still answer after its last allowed call. It is stopped once it asks for more.
-    refusals, calls = calls_with(_REFUSED, True, turn), calls_in(turn)
+    refusals = calls_with(_REFUSED, True, turn)
     if max_steps and (
-        "limit" in map(refused_by, refusals) or counted_calls(max_steps, turn, calls) > most_calls(max_steps)
+        "limit" in map(refused_by, refusals)
+        or counted_calls(max_steps, turn, newest_first(turn)) > most_calls(max_steps)
     ):
         return over_limit(max_steps)
-    refused = refusals_without_progress(calls) if refusals else []
+    refused = refusals_without_progress([x for item in turn for x in item.exchanges]) if refusals else []
     if len({owner_of(exchange.address) for exchange in refused}) < guards.refusals:
         return None
     last = refused[-1]

@@ -9,6 +9,7 @@ from datetime import UTC, datetime
 from difflib import SequenceMatcher
 from itertools import takewhile
 
+from langgraph_ctxgc.history.derived import derived
 from langgraph_ctxgc.history.objects import Exchange, HeapObject
 from langgraph_ctxgc.history.turns import newest_first
 from langgraph_ctxgc.markers import inline, quote
@@ -33,6 +34,7 @@ class EarlierFailures:
     """Zero if the first attempt is no longer in the history."""
 
 
+@derived
 def ran(exchange: Exchange) -> bool:
     """Whether the tool itself gave the result, and not a guard or a person in its place."""
     message = exchange.message
@@ -180,6 +182,7 @@ def _alike(one: Exchange, other: Exchange) -> bool:
     return matcher.quick_ratio() >= _ALIKE and matcher.ratio() >= _ALIKE
 
 
+@derived
 def _family(exchange: Exchange) -> str:
     """Calls of one family mostly stand or fall together: the same program, or the same tool in the same folder."""
     action = exchange.action

@@ -55,9 +55,15 @@ class Heap:
         self._copies: Counter[bytes] = Counter()
         self._contents: list[tuple[bytes, int]] = []
 
-    def sync(self, history: Sequence[BaseMessage]) -> None:
+    def sync(self, history: Sequence[BaseMessage], *, appended: bool = False) -> None:
+        """`appended`: the caller vouches that the history starts with the very messages of the last one."""
         head = next((i for i, m in enumerate(history) if not isinstance(m, SystemMessage)), len(history))
-        same = head + self._snapshots.unchanged(history[head:], self.folded - head) if head == self.head else 0
+        if head != self.head:
+            same = 0
+        else:
+            same = (
+                len(self.history) if appended else head + self._snapshots.unchanged(history[head:], self.folded - head)
+            )
         grows = same < len(history) and isinstance(history[same], ToolMessage)
         keep = len(self.objects)
         while keep and (self.objects[keep - 1].end > same or (grows and self.objects[keep - 1].end == same)):

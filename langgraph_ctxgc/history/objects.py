@@ -128,7 +128,7 @@ class Exchange:
             return None
         return apparent_error(self.action, self.result.text)
 
-    @property
+    @cached_property
     def trouble(self) -> Diagnosis | None:
         """The failure, or else a line in the words or the form of an error."""
         return self.failure or (self.error_line if self.error_line and self.error_line.kind != ODD else None)
@@ -146,7 +146,7 @@ class Exchange:
         """A guard answered in the tool's place, so the call neither failed nor succeeded."""
         return self.message is not None and bool(self.message.response_metadata.get(REFUSED))
 
-    @property
+    @cached_property
     def succeeded(self) -> bool:
         return self.message is not None and not self.refused and self.failure is None
 

@@ -26,10 +26,6 @@ def this_turn(objects: Sequence[HeapObject]) -> Sequence[HeapObject]:
     return objects[max(len(objects) - objects[-1].place_in_turn, 0) :] if objects else ()
 
 
-def calls_in(objects: Sequence[HeapObject]) -> list[Exchange]:
-    return [exchange for item in objects for exchange in item.exchanges]
-
-
 def with_its_context(item: HeapObject, heap: Heap) -> str:
     """A user's message as it is kept: with its speaker and attachments, and a short answer with its question."""
     message = heap.history[item.start]
