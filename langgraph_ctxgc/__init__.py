@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from langgraph_ctxgc.facts.fact import Fact as Fact
     from langgraph_ctxgc.facts.fact import Scope as Scope
     from langgraph_ctxgc.facts.fact_table import Version as Version
-    from langgraph_ctxgc.facts.settings import Memory as Memory
+    from langgraph_ctxgc.facts.memory import Memory as Memory
     from langgraph_ctxgc.guards.milestones import Milestone as Milestone
     from langgraph_ctxgc.guards.operations import Operation as Operation
     from langgraph_ctxgc.guards.settings import Guards as Guards
@@ -80,7 +80,7 @@ _MODULES = {
     "Layers": "settings",
     "Mask": "planning.passes",
     "Milestone": "guards.milestones",
-    "Memory": "facts.settings",
+    "Memory": "facts.memory",
     "OnnxEmbeddings": "facts.embedder",
     "Operation": "guards.operations",
     "Pass": "settings",

@@ -20,9 +20,9 @@ from langgraph_ctxgc.collector.collector import Collector
 from langgraph_ctxgc.collector.overhead import Overhead
 from langgraph_ctxgc.errors import Alerts, SettingsError
 from langgraph_ctxgc.facts.access import FactEngines
+from langgraph_ctxgc.facts.graph_memories import GraphMemories
 from langgraph_ctxgc.facts.lessons import remember_tool
-from langgraph_ctxgc.facts.memories import GraphMemories
-from langgraph_ctxgc.facts.settings import Memory
+from langgraph_ctxgc.facts.memory import Memory
 from langgraph_ctxgc.graph.channel import can_remove, entries_in_replies
 from langgraph_ctxgc.graph.first_guesses import NotAPart, must_be_called
 from langgraph_ctxgc.graph.host import Host, NodeSpec
@@ -159,7 +159,7 @@ class ContextGC(NotAPart):
             Overhead(alerts),
             Archiving(collection.keep_in_state, can_remove, alerts),
             self._facts,
-            GraphMemories(self._facts.memory.store_namespace, alerts),
+            GraphMemories(memory.store_namespace, alerts) if memory and memory.store_namespace else None,
             Metering(budget, self._tool_specs, schema_tokens, helper_bills),
             Handoff(clock, alerts) if writes_notes else None,
             helper,

@@ -15,7 +15,7 @@ from langgraph_ctxgc.facts.fact import Scope
 from langgraph_ctxgc.facts.fact_table import FactTable
 from langgraph_ctxgc.replay import save_report
 from langgraph_ctxgc.replay.report.recorder import label_of, reason_of, role_of, text_with_calls
-from langgraph_ctxgc.thread import Thread, fates
+from langgraph_ctxgc.thread import Thread
 from langgraph_ctxgc.usage.budget import budget_in_words
 from langgraph_ctxgc.view.view import OUR_ID
 
@@ -30,7 +30,7 @@ def run(database: Opened, args: argparse.Namespace) -> None:
         case "show":
             _show(thread, database)
         case "steps":
-            rows = [(item.address, fate, label_of(item)) for item, fate in fates(thread)]
+            rows = [(item.address, fate, label_of(item)) for item, fate in thread._log.fates()]
             say_table(("address", "fate", "step"), rows, left=3)
         case "prompt":
             _prompt(thread, _index(thread, args.call), as_json=args.json)

@@ -30,8 +30,8 @@ from langgraph_ctxgc.collector.subgraphs import SubgraphRuns
 from langgraph_ctxgc.collector.takeover import recover_digest
 from langgraph_ctxgc.errors import Alerts, SettingsError, StoreError
 from langgraph_ctxgc.facts.access import FactEngines
+from langgraph_ctxgc.facts.graph_memories import GraphMemories
 from langgraph_ctxgc.facts.lessons import learn_lessons, record_progress
-from langgraph_ctxgc.facts.memories import GraphMemories
 from langgraph_ctxgc.facts.retrieval import fact_notes
 from langgraph_ctxgc.guards.guarding import Guarding
 from langgraph_ctxgc.guards.milestones import follow_milestones
@@ -73,7 +73,7 @@ class Collector:
     overhead: Overhead
     archiving: Archiving
     facts: FactEngines
-    memories: GraphMemories
+    memories: GraphMemories | None
     metering: Metering
     handoff: Handoff | None
     helper: HelperWork | None
@@ -114,7 +114,9 @@ class Collector:
         written = self.handoff.take_note(context) if self.handoff else None
 
         self.archiving.archive_arrivals(context)
-        learn_lessons(self.facts, context)
+        self.facts.note_call(context.call.origin)
+        if self.facts.possible_at(context.call.origin):
+            learn_lessons(self.facts, context)
         if milestone and just_reached:
             record_progress(self.facts, context, milestone.address, milestone.text().partition("\n")[2])
         if self.helper:
@@ -154,8 +156,10 @@ class Collector:
         yield from prompt_to_continue(view)
         yield from restored_notes(context)
         if context.call.stage != "collect":  # The retriever node adds these.
-            yield from fact_notes(self.facts, context, view)
-            yield from self.memories.notes(context, view)
+            if self.facts.possible_at(context.call.origin):
+                yield from fact_notes(self.facts, context, view)
+            if self.memories:
+                yield from self.memories.notes(context, view)
             yield from passage_notes(context, view)
 
     def _finish(self, context: CallContext, view: View) -> Request:

@@ -14,6 +14,7 @@ from langgraph_ctxgc.calls.model_call import CallOrigin
 from langgraph_ctxgc.errors import Alerts, SettingsError, StoreError
 from langgraph_ctxgc.facts.fact import Scope
 from langgraph_ctxgc.facts.keeper import FactKeeper
+from langgraph_ctxgc.facts.memory import Memory
 from langgraph_ctxgc.facts.start_up import StartUp
 from langgraph_ctxgc.settings import require_type
 from langgraph_ctxgc.storage.process import ForkAware
@@ -23,7 +24,6 @@ if TYPE_CHECKING:
     from langchain_core.embeddings import Embeddings
 
     from langgraph_ctxgc.facts.engine import FactEngine
-from langgraph_ctxgc.facts.settings import Memory
 
 _CLOSE_SECONDS = 3
 
@@ -92,9 +92,16 @@ class FactEngines(ForkAware):
         self.keeper = FactKeeper(self.memory.chroma)
         self.watch_forks()
 
+    def note_call(self, origin: CallOrigin) -> None:
+        """The first model call of a run ends the application's start-up."""
+        self.start_up.has_run |= bool(origin.configurable)
+
+    def possible_at(self, origin: CallOrigin) -> bool:
+        """Whether a call can have facts. A durable store may hold some from another process."""
+        return origin.store is not None and (self.asked or origin.store.database.durable)
+
     def at(self, origin: CallOrigin) -> FactAccess | None:
-        """None where there can be no facts. A durable store may hold some from another process."""
-        if origin.store is None or not (self.asked or origin.store.database.durable):
+        if not (origin.store and self.possible_at(origin)):
             return None
         thread = None if origin.thread_id is None else Scope(thread_id=origin.thread_id, agent=origin.namespace)
         shared = self.namespace(origin)

@@ -22,7 +22,7 @@ _LONGEST_FACT = 800
 
 
 def learn_lessons(engines: FactEngines, context: CallContext) -> None:
-    engines.start_up.has_run |= bool(context.call.origin.configurable)
+    """Record the lasting failures of the newest steps, and withdraw those that a success has ended."""
     with engines.tolerating_outage():
         for step in (item for item in context.just_happened if item.exchanges):
             if access := engines.at(context.call.origin):

@@ -67,7 +67,7 @@ class CollectorNode(Runnable[Any, dict[str, Any]]):
         request = RetryingCall(host.collector, describe, config, self._errands).prepare()
         lacks_retriever = self._stage == "collect" and not host.has_retriever_node
         facts, memories = host.collector.facts, host.collector.memories
-        if lacks_retriever and (memories.in_use or has_facts_for(facts, request.call.origin)):
+        if lacks_retriever and (memories or has_facts_for(facts, request.call.origin)):
             host.collector.alerts.once(
                 "retriever",
                 "There are facts, but none can reach the model: this graph has no retriever node. Put "

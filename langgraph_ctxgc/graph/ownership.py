@@ -7,7 +7,7 @@ from typing import Any
 from langgraph_ctxgc.calls.model_call import CallOrigin
 from langgraph_ctxgc.facts.access import run_value
 from langgraph_ctxgc.facts.fact import Scope
-from langgraph_ctxgc.facts.settings import Memory
+from langgraph_ctxgc.facts.memory import Memory
 from langgraph_ctxgc.graph.internals import runtime_of
 from langgraph_ctxgc.storage.owners import MARK_PREFIX
 

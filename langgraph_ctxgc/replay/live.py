@@ -42,9 +42,10 @@ class _AuditLogPolicy:
     """A policy that sends what the audit log holds."""
 
     def __init__(self, thread: Thread, calls: Sequence[_ReportedCall]) -> None:
-        records, schemas = thread._calls(), tool_tokens(ContextGC())
+        log = thread._log
+        records, schemas = log.calls(), tool_tokens(ContextGC())
         self._prompts = (
-            Prompt(thread._store.audit.request(scope, record.number), schemas, call.events)
+            Prompt(log.store.audit.request(scope, record.number), schemas, call.events)
             for call in calls
             for scope, record in [records[call.index]]
         )
@@ -57,8 +58,8 @@ def save_report(
     thread: Thread, path: str | os.PathLike[str], *, cache: Cache | str | None = None, price: float = DEFAULT_PRICE
 ) -> None:
     """Write one self-contained HTML page on a thread from `gc.thread(...)`. The options are those of `replay`."""
-    thread = thread.within(thread._origin().namespace)
-    heap = thread._archived()
+    thread = thread.within(thread._log.origin().namespace)
+    heap = thread._log.heap()
     if not heap.head:  # The model node adds the system prompt, so only the requests have it.
         heap.sync([*(message for message in thread.request(0)[:1] if message.type == "system"), *heap.history])
     calls = _reported_calls(thread.events(), heap)

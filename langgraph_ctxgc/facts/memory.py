@@ -1,4 +1,4 @@
-"""The settings of facts."""
+"""`Memory`: the settings of facts and of the helper model."""
 
 from __future__ import annotations
 

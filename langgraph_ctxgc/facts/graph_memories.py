@@ -42,13 +42,9 @@ class _Found:
 
 
 class GraphMemories:
-    def __init__(self, template: Namespace | None, alerts: Alerts) -> None:
+    def __init__(self, template: Namespace, alerts: Alerts) -> None:
         self._template, self._alerts = template, alerts
         self._looked_up: WeakKeyDictionary[Heap, tuple[object, _Found]] = WeakKeyDictionary()
-
-    @property
-    def in_use(self) -> bool:
-        return self._template is not None
 
     def notes(self, context: CallContext, view: View) -> Iterator[Note]:
         origin, request = context.call.origin, view.heap.latest_user
@@ -75,7 +71,7 @@ class GraphMemories:
                 yield replace(note_of(fact, "L3"), slot=slot)
 
     def _namespace(self, origin: CallOrigin) -> Namespace | None:
-        if self._template is None or not origin.configurable:
+        if not origin.configurable:
             return None
         if origin.graph_store is None:
             self._alerts.once("graph store", "Memory has a store_namespace, but the graph has no store. Pass store=.")
