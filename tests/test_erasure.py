@@ -5,7 +5,7 @@ import json
 import random
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, suppress
+from contextlib import closing, contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 
 import chromadb
@@ -16,9 +16,8 @@ from langgraph.checkpoint.memory import InMemorySaver
 
 from langgraph_ctxgc import ContextGC, ContextGCWarning, GCSaver, Guards, InputError, Memory, SettingsError, StoreError
 from langgraph_ctxgc.cli import main
-from langgraph_ctxgc.facts.chroma import Chroma
-from langgraph_ctxgc.storage.database import Database
 from tests.support.agents import WAYS_IN, Scripted, build, call, say, shell
+from tests.support.databases import rows, sql, threads_in
 from tests.support.facts import WordEmbeddings
 
 SHARED = "The same long answer for every user. " * 20
@@ -45,12 +44,6 @@ def serve(gc, saver, user, threads=(1, 2)):
     gc.facts.search("car", namespace=user)
 
 
-def rows(database):
-    tables = sorted(name for name in database.tables() if not name.startswith(("ctxgc_fact_terms_", "sqlite_")))
-    with database.read() as tx:
-        return {name: sorted(map(repr, tx.execute(f"SELECT * FROM {name}"))) for name in tables}
-
-
 def on_disk(folder):
     return b"".join(path.read_bytes() for path in folder.rglob("*") if path.is_file())
 
@@ -68,11 +61,11 @@ def test_erasing_leaves_the_store_as_if_the_user_had_never_come(location, server
     with GCSaver(location) as saver, collector(saver, server) as gc:
         gc.facts.add("The shop opens at nine.", source="app")
         serve(gc, saver, "bob")
-        before, collections = rows(saver.store.database), server.count_collections()
+        before, collections = rows(location), server.count_collections()
         serve(gc, saver, "alice")
         saver.copy_thread("alice-1", "alice-copy")
         with collector(saver if by == "the worker" else location, server) as eraser:
-            planned, whole = eraser.erase("alice", dry_run=True), rows(saver.store.database)
+            planned, whole = eraser.erase("alice", dry_run=True), rows(location)
             assert whole != before and server.count_collections() == collections + 1
             erased, again = eraser.erase("alice"), eraser.erase("alice")
 
@@ -83,7 +76,7 @@ def test_erasing_leaves_the_store_as_if_the_user_had_never_come(location, server
         )
         assert (again.threads, again.facts) == ((), 0)
         assert ["VACUUM" in line for line in erased.remains] == [True] * ("://" in location)
-        assert rows(saver.store.database) == before and server.count_collections() == collections
+        assert rows(location) == before and server.count_collections() == collections
         assert b"alice" not in on_disk(tmp_path)
         assert saver.transcript(thread("bob-1"))[-1].text == SHARED and gc.thread("bob-1").verify() == []
 
@@ -93,22 +86,35 @@ def test_erasing_leaves_the_store_as_if_the_user_had_never_come(location, server
 
 
 def test_an_erasure_that_is_cut_short_is_finished_by_the_next(tmp_path, server, monkeypatch):
-    steps = [(Chroma, "purge_namespace"), (InMemorySaver, "delete_thread"), (Database, "delete_thread")]
-    with GCSaver(inner := InMemorySaver(), store=tmp_path / "a.db") as saver, collector(saver, server) as gc:
+    @contextmanager
+    def crashing(kind, name, survived):
+        calls, real = itertools.count(), getattr(kind, name)
+        with monkeypatch.context() as patch:
+            patch.setattr(kind, name, lambda *args, **more: real(*args, **more) if next(calls) < survived else 1 / 0)
+            yield
+
+    @contextmanager
+    def refusing(table, when):
+        sql(store, f"CREATE TRIGGER refuse BEFORE DELETE ON {table} WHEN {when} BEGIN SELECT RAISE(ABORT, 'no'); END")
+        yield
+        sql(store, "DROP TRIGGER refuse")
+
+    store = tmp_path / "a.db"
+    mishaps = [
+        crashing(type(server), "delete_collection", 0),
+        *(crashing(InMemorySaver, "delete_thread", survived) for survived in (0, 1)),
+        *(refusing("ctxgc_content", f"old.thread_id = 'alice-{number}'") for number in (1, 2)),
+        refusing("ctxgc_facts", "true"),
+    ]
+    with GCSaver(inner := InMemorySaver(), store=store) as saver, collector(saver, server) as gc:
         serve(gc, saver, "bob", [1])
-        before = rows(saver.store.database)
-        for (kind, name), survived in itertools.product(steps, (0, 1)):
+        before = rows(store)
+        for mishap in mishaps:
             serve(gc, saver, "alice")
-            calls, real = itertools.count(), getattr(kind, name)
-
-            def crash(*args, calls=calls, real=real, survived=survived):
-                return real(*args) if next(calls) < survived else 1 / 0
-
-            with monkeypatch.context() as patch, pytest.raises((ZeroDivisionError, StoreError)):
-                patch.setattr(kind, name, crash)
+            with mishap, pytest.raises((ZeroDivisionError, StoreError)):
                 gc.erase("alice")
             gc.erase("alice")
-            assert rows(saver.store.database) == before and server.count_collections() == 1
+            assert rows(store) == before and server.count_collections() == 1
             assert list(inner.storage) == ["bob-1"]
 
 
@@ -141,7 +147,7 @@ def test_a_user_id_is_enough_and_threads_without_one_are_reported(location, memo
         agent.invoke(say("Hello."), thread("nobody's", customer="41"))
 
         erased = gc.erase("41")
-        assert erased.threads == ("by config", "by context") and saver.store.threads() == ["another's", "nobody's"]
+        assert erased.threads == ("by config", "by context") and threads_in(location) == ["another's", "nobody's"]
         assert erased.unowned == ("nobody's",) and "namespace_from" in erased.remains[-1]
         saver.delete_thread("nobody's")
         assert not any("namespace_from" in line for line in gc.erase("41").remains)
@@ -154,7 +160,7 @@ def test_threads_that_no_collector_saw_are_found_by_their_checkpoints(location, 
             create_agent(Scripted(), [], checkpointer=saver).invoke(say("Hello."), thread(name, user_id=user))
         erased = ContextGC(store=saver).erase("7")
 
-        assert (erased.threads, erased.unowned, saver.store.threads()) == (("hers", "shared"), (), ["his"])
+        assert (erased.threads, erased.unowned, threads_in(location)) == (("hers", "shared"), (), ["his"])
 
 
 def erasing(gc, user, then):
@@ -210,9 +216,8 @@ def test_an_erasure_that_could_only_seem_to_work_is_refused():
 def test_deleted_text_is_in_no_file_however_the_pages_were_shuffled(tmp_path):
     chance, names = random.Random(1), [f"zq{n:02}qz" for n in range(30)]
     with GCSaver(tmp_path / "a.db") as saver:
-        with saver.store.database.write():
-            for name in chance.choices(names, k=1500):
-                checkpoint(saver, name, values={"note": name + "." * chance.randrange(100)})
+        for name in chance.choices(names, k=1500):
+            checkpoint(saver, name, values={"note": name + "." * chance.randrange(100)})
         for name in chance.sample(names, len(names)):
             assert name.encode() in on_disk(tmp_path)
             saver.delete_thread(name)
@@ -263,7 +268,7 @@ async def test_only_idle_threads_expire(location, wrapping):
 
         assert saver.expire(older_than=MONTH, dry_run=True) == ["idle"] and saver.get_tuple(thread("idle"))
         assert await saver.aexpire(older_than=MONTH) == ["idle"]
-        assert saver.store.threads() == ["copy", "in a subgraph", "resumed"] and not saver.get_tuple(thread("idle"))
+        assert threads_in(location) == ["copy", "in a subgraph", "resumed"] and not saver.get_tuple(thread("idle"))
         for wrong in (30, -MONTH):
             with pytest.raises(InputError, match="timedelta"):
                 saver.expire(older_than=wrong)
@@ -285,10 +290,10 @@ def test_the_commands(location, capsys):
         assert ctxgc("expire", "--older-than", "1d", "--dry-run").out == "Would remove 2 threads.\n  idle\n  recent\n"
         for unclear in ("30", "1M", "1 month"):
             assert "no length of time" in ctxgc("expire", "--older-than", unclear).err
-        assert saver.store.threads() == ["alice-1", "idle", "recent"]
+        assert threads_in(location) == ["alice-1", "idle", "recent"]
         assert json.loads(ctxgc("erase", "alice", "--json").out)["threads"] == ["alice-1"]
         assert ctxgc("expire", "--older-than", "4w").out == "Removed 1 thread.\n  idle\n"
-        assert saver.store.threads() == ["recent"]
+        assert threads_in(location) == ["recent"]
 
 
 def test_erasing_blanks_what_chroma_copied_from_memory_and_leaves_the_vectors_of_others(tmp_path):

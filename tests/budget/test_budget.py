@@ -9,7 +9,6 @@ from langchain_core.tools import StructuredTool
 from langgraph.checkpoint.memory import InMemorySaver
 
 from langgraph_ctxgc import BudgetError, Cache, Collection, ContextGC, Layers, SettingsError, Trim
-from langgraph_ctxgc.tokens import count_tokens, estimate_tokens
 from tests.support.agents import THREAD, WAYS_IN, Scripted, breaks, build, read_file, reads, say, size, source, text
 
 WORDY = StructuredTool.from_function(lambda: "", name="wordy", description="Does a great many things. " * 400)
@@ -112,20 +111,15 @@ def test_a_misspelt_option_raises():
 
 
 @pytest.mark.parametrize("loader", ["time.sleep(600)", "1 / 0"])
-def test_without_the_encoding_it_warns_once_and_estimates(loader, tmp_path, monkeypatch):
+def test_without_the_encoding_it_warns_once_and_its_estimates_err_on_the_high_side(loader, tmp_path, monkeypatch):
+    samples = [source("a.py"), "Plain English prose. " * 50, "9f86d081884c7d65" * 99, "中文句子。" * 99]
+    exact = [ContextGC(9_000).inspect([("user", sample)]).tokens for sample in samples]
     monkeypatch.setenv("TIKTOKEN_CACHE_DIR", str(tmp_path))
     program = (
         f"import time, tiktoken; tiktoken.get_encoding = lambda _: {loader}\n"
         "from langgraph_ctxgc import ContextGC\n"
-        "print(*(ContextGC(9_000).inspect([('user', 'many words ' * n)]).tokens for n in (100, 200)))"
+        f"print(*(ContextGC(9_000).inspect([('user', sample)]).tokens for sample in {samples!a}))"
     )
     run = subprocess.run([sys.executable, "-Walways", "-c", program], capture_output=True, text=True, timeout=120)
     assert run.stderr.count("TIKTOKEN_CACHE_DIR") == 1
-    assert [int(count) > real for count, real in zip(run.stdout.split(), (200, 400), strict=True)] == [True, True]
-
-
-@pytest.mark.parametrize(
-    "sample", [source("a.py"), "Plain English prose. " * 50, "9f86d081884c7d65" * 99, "中文句子。" * 99]
-)
-def test_the_estimate_errs_on_the_high_side(sample):
-    assert estimate_tokens(sample) >= count_tokens(sample)
+    assert [int(count) > real for count, real in zip(run.stdout.split(), exact, strict=True)] == [True] * 4

@@ -6,9 +6,9 @@ import re
 import pytest
 from langchain_core.messages import ToolMessage
 
-from langgraph_ctxgc.tokens import count_tokens
 from tests.support.agents import call, source, step
 from tests.support.folding import Chat, busywork, filler, memory, saying, section, sent, tool_named, tracks
+from tests.support.tokens import count_tokens
 
 
 def digest(*items, task="Compare the films."):

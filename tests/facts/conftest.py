@@ -4,9 +4,6 @@ from contextlib import ExitStack, closing
 import pytest
 
 from langgraph_ctxgc import OnnxEmbeddings
-from langgraph_ctxgc.storage.codec import Codec
-from langgraph_ctxgc.storage.encryption import encrypt_with
-from langgraph_ctxgc.storage.opening import open_database
 from tests.support.facts import Shelf
 
 
@@ -32,14 +29,7 @@ def embedder(loaded_embedder, monkeypatch):
 @pytest.fixture
 def open_shelf():
     with ExitStack() as stack:
-
-        def opened(location=None, *, serde=None, **options):
-            database = stack.enter_context(closing(open_database(location)))
-            if serde:
-                encrypt_with(database, Codec.of(serde))
-            return stack.enter_context(closing(Shelf(database, **options)))
-
-        yield opened
+        yield lambda *args, **options: stack.enter_context(closing(Shelf(*args, **options)))
 
 
 @pytest.fixture

@@ -1,13 +1,13 @@
 import gzip
 import json
+from dataclasses import asdict
 
 import pytest
 import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from langgraph_ctxgc import ContextGCWarning, Evidence, Fact, InputError, Scope
-from langgraph_ctxgc.facts.fact_files import read_facts
+from langgraph_ctxgc import ContextGCWarning, Evidence, Fact, InputError
 
 RECORDS = [
     {"fact": "缓存 is warm", "source": "no", "ts": 1738333800},
@@ -21,11 +21,12 @@ YAML = "- {fact: 缓存 is warm, source: no, ts: 2025-01-31 14:30:00}\n\n- fact:
 @pytest.mark.parametrize("name", ["facts.yaml", "facts.jsonl"])
 def test_export_and_import_keep_every_field(shelf, tmp_path, name):
     full = Fact(
-        "a\nb \ud800 \u2028 \x85 表", "null", 5.5, "rule", 0.5, "s", "m", ("f",), ("g",), Evidence("s1", "0123"), 2e9
+        "a\nb \ud800 \u2028 \x85 表", "null", 1e9, "rule", 0.5, "s", "m", ("f",), ("g",), Evidence("s1", "0123"), 2e9
     )
-    shelf.engine.add(Scope(), [full, Fact("plain", "test", 0)])
+    shelf.load([full.fact], **{key: value for key, value in asdict(full).items() if key not in ("scope", "version")})
+    plain = shelf.add("plain", ts=5.5)
     assert shelf.facts.export_file(tmp_path / name) == shelf.facts.import_file(tmp_path / name, namespace="copy") == 2
-    assert shelf.facts.all(namespace="copy") == shelf.facts.all()
+    assert shelf.facts.all(namespace="copy") == [full, plain]
     assert len(shelf.facts.versions(namespace="copy")) == 1
 
 
@@ -45,9 +46,10 @@ def test_export_and_import_keep_every_field(shelf, tmp_path, name):
         ("a.yml", yaml.safe_dump_all(RECORDS).encode()),
     ],
 )
-def test_files_as_people_save_them(tmp_path, name, content):
+def test_files_as_people_save_them(shelf, tmp_path, name, content):
     (tmp_path / name).write_bytes(content)
-    assert read_facts(tmp_path / name) == [Fact(**record) for record in RECORDS]
+    shelf.facts.import_file(tmp_path / name)
+    assert shelf.facts.all() == [Fact(**record) for record in RECORDS]
 
 
 @pytest.mark.parametrize(
@@ -76,21 +78,22 @@ def test_a_wrong_file_names_the_line_and_adds_nothing(shelf, tmp_path, name, tex
     assert shelf.all() == []
 
 
-def test_a_cut_off_last_line_is_a_warning(tmp_path):
+def test_a_cut_off_last_line_is_a_warning(shelf, tmp_path):
     (tmp_path / "a.jsonl").write_text(f"{LINE}\n{LINE[:20]}\n")
     with pytest.warns(ContextGCWarning, match="line 2"):
-        assert len(read_facts(tmp_path / "a.jsonl")) == 1
+        assert shelf.facts.import_file(tmp_path / "a.jsonl") == 1
 
 
-@pytest.mark.filterwarnings("ignore::langgraph_ctxgc.errors.ContextGCWarning")
+@pytest.mark.filterwarnings("ignore::langgraph_ctxgc.ContextGCWarning")
 @pytest.mark.parametrize(("name", "good"), [("a.jsonl", LINES), ("a.json", f'{{"facts": [{LINE}]}}'), ("a.yaml", YAML)])
-def test_a_damaged_file_gives_facts_or_a_line(tmp_path, name, good):
+def test_a_damaged_file_gives_facts_or_a_line(shelf, tmp_path, name, good):
     @given(st.integers(0, len(good)), st.integers(0, 20), st.text("[]{}:,\"'\n -?!&*|\\1a\x00", max_size=4))
     @settings(max_examples=200, derandomize=True, deadline=None, database=None)
     def check(start, length, junk):
         (tmp_path / name).write_text(good[:start] + junk + good[start + length :], encoding="utf-8")
         try:
-            assert all(fact.source for fact in read_facts(tmp_path / name))
+            shelf.facts.import_file(tmp_path / name)
+            assert all(fact.source for fact in shelf.facts.all())
         except InputError as error:
             assert ", line " in str(error)
 

@@ -10,10 +10,10 @@ from langchain_core.utils.function_calling import convert_to_openai_tool
 from langgraph.checkpoint.memory import InMemorySaver
 
 from langgraph_ctxgc import ContextGC, ContextGCWarning, GCSaver, Memory, Milestone, SettingsError
-from langgraph_ctxgc.tokens import count_tokens
 from tests.support.agents import WAYS_IN, Scripted, breaks, build, call, read_file, reads, say, shell, size, text
 from tests.support.fact_graphs import build_with_facts
 from tests.support.facts import WordEmbeddings
+from tests.support.tokens import count_tokens
 
 RULE = "Never call unwrap() in src/auth.rs."
 TOUCH = call("read_file", path="/repo/src/auth.rs", lines=2)
@@ -228,11 +228,11 @@ def test_the_agents_tool_is_small_and_there_only_when_wanted(new_gc):
     assert count_tokens(str(convert_to_openai_tool(named(new_gc())[0])["function"]).replace(" '", "'")) <= 60
 
 
-def test_until_facts_are_asked_for_nothing_heavy_starts_and_nothing_is_written(tmp_path):
+def test_until_facts_are_asked_for_nothing_heavy_starts_and_nothing_is_written(tmp_path, tmp_path_factory):
     code = f"""
-import sys
+import sqlite3, sys
 sys.path.insert(0, {str(Path(__file__).parents[2])!r})
-from langgraph_ctxgc import ContextGC
+from langgraph_ctxgc import ContextGC, GCSaver
 from tests.support.agents import *
 build("middleware", ContextGC(8000), Scripted(script=[{PUSH}]), [shell({{"git push origin main": {DENIED!r}}})]).invoke(
     say("Push."), THREAD
@@ -240,17 +240,15 @@ build("middleware", ContextGC(8000), Scripted(script=[{PUSH}]), [shell({{"git pu
 heavy = {{"chromadb", "onnxruntime", "huggingface_hub", "langmem"}}
 print({{*heavy, "Stemmer"}} & sys.modules.keys())
 
-from langgraph_ctxgc.facts.engine import Fact, FactEngine, Scope
-from langgraph_ctxgc.facts.vectors import purge_thread
-from langgraph_ctxgc.storage.opening import open_database
-database, scope = open_database(None), Scope(thread_id="t")
-engine = FactEngine(database)
-engine.add(scope, [Fact("pytest needs -p no:cacheprovider", "collector", 0)])
-print(len(engine.relevant([scope], "pytest", k=1)))
-purge_thread(database, "t")
+gc, model = ContextGC(8000), Scripted(script=[{PUSH}])
+tools, saver = [shell({{"git push origin main": {DENIED!r}}})], GCSaver(sys.argv[1])
+build("middleware", gc, model, tools, checkpointer=saver).invoke(say("Push."), THREAD)
+print(len(sqlite3.connect(sys.argv[1]).execute("SELECT * FROM ctxgc_facts").fetchall()))
+saver.delete_thread("one")
 print(heavy & sys.modules.keys())
 """
-    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, cwd=tmp_path)
+    store = tmp_path_factory.mktemp("store") / "agent.db"
+    done = subprocess.run([sys.executable, "-c", code, store], capture_output=True, text=True, cwd=tmp_path)
     assert (done.stdout, list(tmp_path.iterdir())) == ("set()\n1\nset()\n", [])
 
 

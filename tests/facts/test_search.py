@@ -2,9 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from langgraph_ctxgc import Fact, Scope
-from langgraph_ctxgc.facts.engine import FactEngine
-from tests.support.databases import database, location  # noqa: F401
+from langgraph_ctxgc import ContextGCWarning
 from tests.support.facts import WordEmbeddings
 
 LOOK_ALIKES = [
@@ -26,7 +24,7 @@ LOOK_ALIKES = [
 ]
 
 
-def test_an_exact_identifier_comes_first_however_old_and_unsure(open_shelf, location):  # noqa: F811
+def test_an_exact_identifier_comes_first_however_old_and_unsure(open_shelf, location):
     shelf = open_shelf(location)
     facts = {name: f"Long ago somebody may have seen a problem around {name}." for name in LOOK_ALIKES}
     shelf.add(*facts.values(), confidence=0.1, ts="2015-01-01")
@@ -52,10 +50,11 @@ def test_an_exact_identifier_comes_first_however_old_and_unsure(open_shelf, loca
         ("сервер", "Сервер перезапущен."),
     ],
 )
-def test_full_text_alone_finds(open_shelf, query, fact):
-    engine = open_shelf().engine
-    engine.add(Scope(), [Fact(text, "test", 0) for text in (fact, "She did what it said.", "周五禁止上线。")])
-    assert [found.fact for found in engine.search([Scope()], query, k=5)] == [fact]
+def test_full_text_alone_finds(shelf, query, fact):
+    shelf.embeddings.error = OSError("offline")
+    shelf.add(fact, "She did what it said.", "周五禁止上线。")
+    with pytest.warns(ContextGCWarning, match="full text alone"):
+        assert shelf.search(query) == [fact]
 
 
 def test_confidence_and_age_settle_close_calls(shelf):
@@ -70,19 +69,20 @@ def test_the_answer_is_found_through_its_question(shelf):
     assert "The old Leica." in shelf.search("camera taken on the trip", k=2)
 
 
-def test_words_that_are_all_common_still_find_the_fact_that_has_them_all(database):  # noqa: F811
-    engine = FactEngine(database)
-    texts = ["alpha beta"] + [f"{word} {n}" for n in range(1001) for word in ("alpha", "beta")]
-    engine.add(Scope(), [Fact(text, "test", 0) for text in texts])
-    assert engine.search([Scope()], "beta alpha", k=1)[0].fact == "alpha beta"
+def test_words_that_are_all_common_still_find_the_fact_that_has_them_all(open_shelf, location):
+    shelf = open_shelf(location)
+    shelf.embeddings.error = OSError("offline")
+    shelf.load(["alpha beta"] + [f"{word} {n}" for n in range(1001) for word in ("alpha", "beta")])
+    with pytest.warns(ContextGCWarning, match="full text alone"):
+        assert shelf.search("beta alpha", k=1) == ["alpha beta"]
 
 
 def test_the_real_embedder_finds_paraphrases_and_injects_nothing_unrelated(open_shelf, embedder):
     shelf = open_shelf(embeddings=embedder)
     shelf.add("The client is allergic to peanuts.", "Backups run at 02:00.", "Never push to main.", "周五禁止上线。")
     assert shelf.search("what food must the customer avoid", k=1) == ["The client is allergic to peanuts."]
-    assert shelf.relevant("can she eat nuts?") == ["The client is allergic to peanuts."]
-    assert shelf.relevant("Who painted the main hall of the Sistine Chapel?") == shelf.relevant("今天天气好吗") == []
+    assert shelf.sent_for("can she eat nuts?") == ["The client is allergic to peanuts."]
+    assert shelf.sent_for("Who painted the main hall of the Sistine Chapel?") == shelf.sent_for("今天天气好吗") == []
 
 
 def test_one_word_in_another_sense_does_not_beat_the_meaning(open_shelf, embedder):
@@ -95,16 +95,16 @@ def test_a_request_in_the_same_field_is_not_yet_related(open_shelf, embedder):
     shelf = open_shelf(embeddings=embedder)
     shelf.add("Indent Python code with four blanks.", "Use pnpm, not npm, for frontend dependencies.")
     shelf.search("wait for the index")
-    assert shelf.relevant("Now I verify changes in `sympy/printing/pretty/pretty.py`.") == []
-    assert shelf.relevant("Add lodash to the frontend with npm install.") == [shelf.all()[1]]
+    assert shelf.sent_for("Now I verify changes in `sympy/printing/pretty/pretty.py`.") == []
+    assert shelf.sent_for("Add lodash to the frontend with npm install.") == [shelf.all()[1]]
 
 
 def test_by_words_alone_a_long_text_needs_more_than_two_in_common(shelf):
     shelf.add("The user works as a nurse.", "Wheels are built with an isolated compiler.")
     step = "The user wants the packaging job to work again, so list the folder, read the manifest and check its version"
     step += ", name and licence"
-    assert shelf.relevant(step, by_meaning=False) == []
-    assert shelf.relevant(f"{step}, then build wheels with the compiler", by_meaning=False) == [shelf.all()[1]]
+    assert shelf.sent_after(step) == []
+    assert shelf.sent_after(f"{step}, then build wheels with the compiler") == [shelf.all()[1]]
 
 
 def test_a_remark_beyond_the_embedders_window_is_found_by_meaning(open_shelf, embedder):
@@ -127,43 +127,42 @@ def test_relevance_holds_for_an_embedder_that_finds_everything_alike(open_shelf)
     shelf = open_shelf(embeddings=WordEmbeddings(bias=5))
     fact = shelf.add("The car needs petrol.")
     shelf.search("car")
-    assert shelf.relevant("automobile") == [fact.fact]
-    assert shelf.relevant("bake some bread") == shelf.relevant("automobile", by_meaning=False) == []
+    assert shelf.sent_for("automobile") == [fact.fact]
+    assert shelf.sent_for("bake some bread") == shelf.sent_after("automobile") == []
 
 
 @pytest.mark.parametrize(
     ("touched", "expected"),
     [
-        ({"files": ["/repo/src/auth.rs"]}, ["Never unwrap in src/auth.rs:42."]),
-        ({"files": ["src\\auth.rs"]}, ["Never unwrap in src/auth.rs:42."]),
-        ({"files": ["tests/auth.rs", "src/oauth.rs", "", "/"]}, []),
-        ({"files": ["./Makefile"]}, ["Indent with tabs."]),
-        ({"files": ["/repo/my docs/read me.txt"]}, ["Indent with tabs."]),
-        ({"files": ["web/a.c"]}, ["Do not edit a.c or .env by hand."]),
-        ({"files": ["/repo/.env"]}, ["Do not edit a.c or .env by hand."]),
-        ({"symbols": ["load_user"]}, ["Cache.load_user is slow, and so is `render`."]),
-        ({"symbols": ["render"]}, ["Cache.load_user is slow, and so is `render`."]),
-        ({"symbols": ["load", "slow", "load_users"]}, []),
+        ({"path": "/repo/src/auth.rs"}, ["Never unwrap in src/auth.rs:42."]),
+        ({"path": "src\\auth.rs"}, ["Never unwrap in src/auth.rs:42."]),
+        *(({"path": path}, []) for path in ("tests/auth.rs", "src/oauth.rs", "", "/")),
+        ({"path": "./Makefile"}, ["Indent with tabs."]),
+        ({"path": "/repo/my docs/read me.txt"}, ["Indent with tabs."]),
+        ({"path": "web/a.c"}, ["Do not edit a.c or .env by hand."]),
+        ({"path": "/repo/.env"}, ["Do not edit a.c or .env by hand."]),
+        ({"symbol": "load_user"}, ["Cache.load_user is slow, and so is `render`."]),
+        ({"symbol": "render"}, ["Cache.load_user is slow, and so is `render`."]),
+        *(({"symbol": symbol}, []) for symbol in ("load", "slow", "load_users")),
     ],
 )
 def test_facts_about_a_file_or_symbol(shelf, touched, expected):
     shelf.add("Never unwrap in src/auth.rs:42.", "Cache.load_user is slow, and so is `render`.")
     shelf.add("Do not edit a.c or .env by hand.")
     shelf.add("Indent with tabs.", files=["Makefile", "my docs/read me.txt"])
-    assert shelf.about(**touched) == expected
+    assert shelf.sent_after(**touched) == expected
 
 
-def test_any_text_is_a_query(database):  # noqa: F811
-    engine = FactEngine(database)
-    engine.add(Scope(), [Fact("needle", "test", 0)])
+def test_any_text_is_a_query(open_shelf, location):
+    shelf = open_shelf(location)
+    shelf.add("needle")
     syntax = st.sampled_from([*"\"'*^:()&|!<->\\%?\x00\ud800表_.", " AND ", " NEAR(", " NOT ", "İ", "ß", "a1"])
 
     @given(st.lists(syntax | st.text(max_size=4)).map("".join))
     @settings(max_examples=100, derandomize=True, deadline=None, database=None)
     def check(text):
-        assert [fact.fact for fact in engine.search([Scope()], f"needle {text}", k=1)] == ["needle"]
-        engine.relevant([Scope()], text, k=1)
-        engine.about([Scope()], files=[text], symbols=[text])
+        assert shelf.search(f"needle {text}", k=1) == ["needle"]
+        shelf.sent_after(text, path=text, symbol=text)
 
     check()
 

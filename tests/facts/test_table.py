@@ -1,14 +1,17 @@
+import re
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import pytest
 
-from langgraph_ctxgc import Fact, InputError, Scope
-from langgraph_ctxgc.facts.engine import FactEngine
-from tests.support.databases import database, location  # noqa: F401
+from langgraph_ctxgc import InputError
+from tests.support.agents import call
+from tests.support.databases import sql
+from tests.support.facts import facts_in
 
 
 @pytest.fixture
-def shelf(open_shelf, location):  # noqa: F811
+def shelf(open_shelf, location):
     return open_shelf(location)
 
 
@@ -49,52 +52,51 @@ def test_rollback_restores_any_version_and_can_be_undone(shelf):
 
 def test_expired_facts_neither_show_nor_crowd_out_the_rest(shelf):
     shelf.add("An old note says that a freeze comes each December.")
-    shelf.engine.add(Scope(), [Fact(f"freeze {n}", "test", shelf.now, expires=shelf.now + 5) for n in range(120)])
+    shelf.load([f"freeze {n}" for n in range(120)], expires=shelf.now + 5)
     shelf.now += 5
     assert shelf.search("freeze") == shelf.all() == ["An old note says that a freeze comes each December."]
 
 
 def test_sent_facts_that_no_longer_hold_get_corrections(shelf):
-    sent = [shelf.add("Port 1.", subject="port"), shelf.add("Gone."), shelf.add("Stays.")]
-    sent.append(shelf.add("Brief.", expires=shelf.now + 1))
-    assert shelf.engine.corrections(shelf.scopes, [fact.id for fact in sent]) == []
-    shelf.now += 2
-    shelf.add("Port 2.", "Port 3.", subject="port")
-    shelf.add("Stays.")
-    shelf.facts.remove(sent[1])
-    found = shelf.engine.corrections(shelf.scopes, [fact.id for fact in sent])
-    assert {c.old.fact: c.new and c.new.fact for c in found} == {"Port 1.": "Port 3.", "Gone.": None, "Brief.": None}
+    shelf.add("Port 1.", subject="port", files=["a.py"])
+    gone = shelf.add("Stays.", "Gone.", files=["a.py"])
+    shelf.add("Brief.", expires=shelf.now + 1, files=["a.py"])
+
+    def change(_):
+        shelf.now += 2
+        for text, subject in [("Port 2.", "port"), ("Port 3.", "port"), ("Stays.", None)]:
+            shelf.facts.everyone.add(text, source="test", subject=subject)
+        shelf.facts.remove(gone)
+        return call("touch")
+
+    request = shelf.run([call("touch", path="a.py"), change])
+    assert sorted(facts_in(request)) == ["Brief.", "Gone.", "Port 1.", "Port 3.", "Stays."]
+    assert sorted(re.findall("no longer holds: «(.*?)»", request)) == ["Brief.", "Gone.", "Port 1."]
 
 
-def test_nothing_crosses_scopes(shelf):
-    scopes = [Scope("a"), Scope("b"), Scope(thread_id="a"), Scope(thread_id="b"), Scope(thread_id="a", agent="sub")]
-    for number, scope in enumerate(scopes):
-        shelf.scopes = [scope]
-        shelf.add(f"car {number} in src/auth.rs", subject="same")
-    for number, scope in enumerate(scopes):
-        shelf.scopes = [scope]
-        own = [f"car {number} in src/auth.rs"]
-        assert shelf.search("automobile") == shelf.relevant("car") == shelf.about(files=["src/auth.rs"]) == own
+def test_nothing_crosses_namespaces_or_threads_of_the_same_names(shelf, open_shelf, location):
+    scopes = [(open_shelf(location, namespace=name), f"run of {name}") for name in "ab"] + [(shelf, "a"), (shelf, "b")]
+    for number, (own, thread) in enumerate(scopes):
+        own.within(thread, partial(own.add, f"car {number} in src/auth.rs", subject="same"))
+    for number, (own, thread) in enumerate(scopes):
+        fact = [f"car {number} in src/auth.rs"]
+        assert own.within(thread, partial(own.search, "automobile")) == fact
+        assert own.sent_for("car", thread=thread) == own.sent_after(path="src/auth.rs", thread=thread) == fact
     assert shelf.search("car", namespace="c") == []
 
 
-def test_deleting_a_thread_leaves_no_row_of_it_and_its_id_can_be_used_again(shelf):
-    shelf.scopes = [Scope(thread_id="t")]
-    shelf.add("The car is red.")
-    shelf.search("car")
-    shelf.database.delete_thread("t")
-    with shelf.database.read() as tx:
-        for table in ("ctxgc_facts", "ctxgc_fact_versions", "ctxgc_fact_terms"):
-            assert tx.execute(f"SELECT count(*) FROM {table}") == [(0,)]
-    shelf.add("The dog barks.")
-    assert shelf.search("puppy") == ["The dog barks."]
+def test_deleting_a_thread_leaves_no_row_of_it_and_its_id_can_be_used_again(shelf, location):
+    assert shelf.within("t", lambda: shelf.add("The car is red.") and shelf.search("car"))
+    shelf.gc.thread("t").delete()
+    for table in ("ctxgc_facts", "ctxgc_fact_versions", "ctxgc_fact_terms"):
+        assert sql(location, f"SELECT count(*) FROM {table}") == [(0,)]
+    assert shelf.within("t", lambda: shelf.add("The dog barks.") and shelf.search("puppy")) == ["The dog barks."]
 
 
-def test_writers_side_by_side_lose_nothing(database):  # noqa: F811
-    engine = FactEngine(database)
+def test_writers_side_by_side_lose_nothing(shelf):
     with ThreadPoolExecutor(4) as pool:
-        list(pool.map(lambda n: engine.add(Scope("team"), [Fact(f"fact {n % 20}", "test", 0)]), range(40)))
-    assert len(engine.table.all(Scope("team"))) == engine.table.head(Scope("team")).facts == 20
+        list(pool.map(lambda n: shelf.add(f"fact {n % 20}", namespace="team"), range(40)))
+    assert len(shelf.all(namespace="team")) == shelf.facts.versions(namespace="team")[-1].facts == 20
 
 
 def test_odd_text_comes_back_unchanged(shelf):

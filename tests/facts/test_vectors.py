@@ -11,8 +11,8 @@ import chromadb
 import pytest
 from langgraph.checkpoint.serde.encrypted import EncryptedSerializer
 
-from langgraph_ctxgc import ContextGCWarning, Fact, Scope
-from langgraph_ctxgc.facts.vectors import purge_thread
+from langgraph_ctxgc import ContextGCWarning
+from tests.support.databases import sql
 from tests.support.facts import WordEmbeddings
 
 CAR, DOG = "The car is red.", "The dog barks."
@@ -100,9 +100,8 @@ def test_two_processes_on_one_embedded_store_see_each_other(open_shelf, store):
     shelf.add(CAR, "It rains.")
     shelf.search("car")
     code = """
-from langgraph_ctxgc.storage.opening import open_database
 from tests.support.facts import Shelf
-shelf = Shelf(open_database(sys.argv[1]))
+shelf = Shelf(sys.argv[1])
 shelf.add(sys.argv[2], "It snows.")
 print(*shelf.search("automobile", k=1))
 shelf.add("Python ends while this is being indexed.")
@@ -141,7 +140,7 @@ def test_a_failing_embedder_warns_once_and_recovers(shelf):
     shelf.add(CAR, DOG)
     with pytest.warns(ContextGCWarning, match="offline"):
         assert shelf.search("red car") == [CAR]
-    assert shelf.search("red car") == shelf.relevant("red car") == [CAR]
+    assert shelf.search("red car") == shelf.sent_for("red car") == [CAR]
     shelf.embeddings.error = None
     with warnings.catch_warnings(action="error", category=ContextGCWarning):
         assert shelf.search("automobile", k=1) == [CAR]
@@ -154,25 +153,26 @@ def test_injection_does_not_wait_for_a_stuck_embedder(shelf, loaded):
         shelf.search("dog")
     shelf.embeddings.running.clear()
     shelf.add(CAR)
-    assert shelf.relevant("is the car red?") == [CAR]
+    assert shelf.sent_for("is the car red?") == [CAR]
     shelf.embeddings.running.set()
 
 
-@pytest.mark.parametrize("when", ["running", "closed", "never told"])
+@pytest.mark.parametrize("when", ["running", "closed", "open in another process"])
 def test_a_deleted_thread_leaves_the_index(open_shelf, store, when):
     shelf = open_shelf(store)
     for thread in ("kept", "deleted"):
-        shelf.scopes = [Scope(thread_id=thread)]
-        shelf.add(CAR)
-        shelf.search("car")
-    if when != "running":
+        shelf.within(thread, lambda: shelf.add(CAR) and shelf.search("car"))
+    if when == "running":
+        shelf.gc.thread("deleted").delete()
+    elif when == "closed":
         shelf.close()
-    shelf.database.delete_thread("deleted")
-    if when == "never told":
-        shelf.scopes = [Scope(thread_id="kept")]
-        shelf.search("car")
+        open_shelf(store).gc.thread("deleted").delete()
     else:
-        purge_thread(shelf.database, "deleted")
+        python("from langgraph_ctxgc import ContextGC; ContextGC(store=sys.argv[1]).thread('deleted').delete()", store)
+        shelf.close()
+        assert vectors_on_disk(store) == 2
+        shelf = open_shelf(store)
+        shelf.within("kept", lambda: shelf.search("car"))
     shelf.close()
     assert vectors_on_disk(store) == 1
 
@@ -187,15 +187,13 @@ class Reversing:
 
 def test_an_encrypted_store_keeps_text_and_indexes_off_the_disk(open_shelf, store, tmp_path):
     serde = EncryptedSerializer(Reversing())
-    first, second = open_shelf(store, serde=serde), open_shelf(store, serde=serde)
+    first, second = open_shelf(store, serde=serde), open_shelf(store, serde=serde, namespace="zanzibar")
     first.add("zanzibar car one", subject="zanzibar", namespace="zanzibar", files=["zanzibar.py"])
-    second.scopes = [Scope("zanzibar")]
-    assert second.about(files=["zanzibar.py"]) == ["zanzibar car one"]
+    assert second.sent_after(path="zanzibar.py") == ["zanzibar car one"]
     first.add("zanzibar car two", subject="zanzibar", namespace="zanzibar")
-    assert second.search("automobile") == second.relevant("zanzibar") == ["zanzibar car two"]
+    assert second.search("automobile") == second.sent_for("zanzibar") == ["zanzibar car two"]
     assert all(path.is_file() and b"zanzibar" not in path.read_bytes() for path in tmp_path.iterdir())
-    with first.database.read() as tx:
-        assert tx.execute("SELECT count(*) FROM ctxgc_fact_terms") == [(0,)]
+    assert sql(store, "SELECT count(*) FROM ctxgc_fact_terms") == [(0,)]
 
 
 def test_a_server_is_asked_within_the_quotas_of_chroma_cloud(open_shelf, tmp_path, monkeypatch):
@@ -215,11 +213,11 @@ def test_a_server_is_asked_within_the_quotas_of_chroma_cloud(open_shelf, tmp_pat
     with chromadb.PersistentClient(tmp_path, chromadb.Settings(anonymized_telemetry=False)) as client:
         shelf = open_shelf(chroma=client)
         long = ("".join(f"Item {n} has a car in bay {bay}. " for bay in range(160)) for n in range(45))
-        shelf.engine.add(Scope(), [Fact(text, "test", shelf.now) for text in long])
+        shelf.load(long)
         assert len(shelf.search("automobile", k=100)) >= 18
-        shelf.engine.add(Scope(), [Fact(f"Van {n} is parked.", "test", shelf.now) for n in range(300)])
+        shelf.load(f"Van {n} is parked." for n in range(300))
         assert shelf.search("automobile", k=400)  # More facts than one answer may hold.
-        assert shelf.engine.is_indexed(shelf.engine.heads([Scope()]))
+        assert shelf.sent_for("automobile")  # That short answer was not taken for a loss of vectors.
         shelf.facts.rollback(0)
         shelf.add(DOG)
         assert shelf.search("puppy") == [DOG]

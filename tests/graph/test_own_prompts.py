@@ -13,8 +13,8 @@ from langgraph.graph import START, StateGraph
 from langgraph.prebuilt import ToolNode, tools_condition
 
 from langgraph_ctxgc import Cache, ContextGC, ContextGCWarning
-from langgraph_ctxgc.graph.schemas import schema_tokens
 from tests.support.agents import THREAD, Scripted, State, breaks, build, call, read_file, reads, say, size, source, wire
+from tests.support.tokens import schema_tokens
 
 BUDGET, PIN = 6_000, "Quote no prices."
 NOTES = source("notes.txt", 400)

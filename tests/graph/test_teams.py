@@ -12,6 +12,7 @@ from langgraph_swarm import create_handoff_tool, create_swarm
 
 from langgraph_ctxgc import ContextGC, GCSaver
 from tests.support.agents import THREAD, Scripted, State, assert_valid, breaks, call, read_file, say, size, text, wire
+from tests.support.databases import rows
 
 pytestmark = pytest.mark.filterwarnings("ignore:create_react_agent")
 
@@ -127,9 +128,9 @@ def test_views_survive_a_restart_and_go_with_their_thread(tmp_path):
             requests += models["supervisor"].requests
     assert_stable(requests)
     with GCSaver(tmp_path / "team.db") as saver:
-        assert saver.store.subgraph_states.of("one", "coder|model")
+        assert "coder|model" in repr(rows(tmp_path / "team.db"))
         saver.delete_thread("one")
-        assert not saver.store.subgraph_states.of("one", "coder|model")
+        assert "coder|model" not in repr(rows(tmp_path / "team.db"))
 
 
 def test_views_are_stable_without_a_checkpointer():

@@ -9,11 +9,9 @@ from langgraph.graph import MessagesState, StateGraph
 from langgraph.types import Command, interrupt
 
 from langgraph_ctxgc import ContextGC, ContextGCWarning, GCSaver, Guards, SettingsError, idempotency_key
-from langgraph_ctxgc.graph.schemas import schema_tokens
-from langgraph_ctxgc.state import STATE_KEY
 from tests.support.agents import THREAD, Scripted, build, call, say, shell, text
-from tests.support.databases import location  # noqa: F401
 from tests.support.guarded import Agent, refused
+from tests.support.tokens import schema_tokens
 
 PAY = call("pay", to="ada", amount=5)
 OTHER = call("pay", to="bo", amount=7)
@@ -97,7 +95,7 @@ def test_threads_do_not_share_operations_and_none_is_needed():
     assert len(bank.paid) == len(set(bank.keys)) == 4
 
 
-def test_the_log_answers_the_application_and_the_agent(location):  # noqa: F811
+def test_the_log_answers_the_application_and_the_agent(location):
     bank = Bank(lambda count: "Error: no such account" if count == 2 else None)
     agent = bank.agent(gc={"store": location, "clock": lambda: 50.0})
     with agent.gc:
@@ -109,7 +107,7 @@ def test_the_log_answers_the_application_and_the_agent(location):  # noqa: F811
         assert [operation.tool for operation in agent.thread.operations()] == ["pay", "pay", "get_payments", "tried"]
 
 
-def test_workers_racing_on_one_operation_run_it_once(location):  # noqa: F811
+def test_workers_racing_on_one_operation_run_it_once(location):
     bank, ready = Bank(), threading.Barrier(3)
 
     def work(_):
@@ -177,7 +175,7 @@ def test_a_pause_inside_a_tool_is_no_crash_and_repeats_no_neighbour():
 def test_damaged_state_holds_side_effects_for_as_long_as_nobody_checks():
     agent = Bank().agent(way="attach")
     agent.run()
-    agent.graph.update_state(THREAD, {STATE_KEY: {"agent": "garbage"}})
+    agent.graph.update_state(THREAD, {"_ctxgc": {"agent": "garbage"}})
     results = agent.run(PAY, call("pin", name="a", text="b"), PAY, CHECK, PAY, OTHER)
     assert refused(results) == [1, 3]
     assert "damaged" in results[0]

@@ -23,9 +23,10 @@ from tests.support.agents import (
     text,
     wire,
 )
+from tests.support.databases import sql
 from tests.support.fact_graphs import build_with_facts
 from tests.support.facts import WordEmbeddings
-from tests.support.helper_model import HelperModel, note, notes
+from tests.support.helper_model import HelperModel, let_the_helper_finish, note, notes, unhurried
 from tests.support.versions import require
 
 LONGER = "Goal: x\nProgress: " + "y " * 9000
@@ -53,17 +54,6 @@ def diligent(request):
     if "line 1 of src/part0.py" in request:
         return notes(note(RULE, steps[0], "line 1 of src/part0.py", "invariant"), note("Made up.", steps[0], "no such"))
     return notes()
-
-
-def let_the_helper_finish():
-    for thread in threading.enumerate():
-        if thread.name == "ctxgc-helper":
-            thread.join(30)
-
-
-def unhurried(script):
-    """A scripted agent is faster than any helper, so this one lets it finish before each reply."""
-    return Scripted(script=[lambda _, item=item: let_the_helper_finish() or item for item in script])
 
 
 @pytest.mark.parametrize("way", WAYS_IN)
@@ -225,8 +215,7 @@ def test_work_in_flight_does_not_bring_a_deleted_thread_back(tmp_path):
         build("middleware", gc, Scripted(script=reads(3)), checkpointer=saver).invoke(say("Survey."), THREAD)
         saver.delete_thread("one")
         helper.running.set()
-    with saver.store.database.read() as tx:
-        assert tx.execute("SELECT 1 FROM ctxgc_facts UNION SELECT 1 FROM ctxgc_events") == []
+    assert sql(tmp_path / "a.db", "SELECT 1 FROM ctxgc_facts UNION SELECT 1 FROM ctxgc_events") == []
 
 
 def test_proposed_edits_join_the_next_plan_in_our_words():

@@ -8,9 +8,8 @@ import pytest
 
 from langgraph_ctxgc import GCSaver
 from langgraph_ctxgc.cli import main
-from langgraph_ctxgc.storage.opening import open_database
 from tests.releases.record import FOLDER
-from tests.support.databases import postgres_location
+from tests.support.databases import postgres_location, sql
 
 
 @pytest.fixture(params=sorted(FOLDER.glob("*.db.gz")), ids=lambda path: path.name)
@@ -55,12 +54,10 @@ def test_erasing_reaches_the_store_itself(store):
 
 
 def test_an_older_postgres_store_is_refused(capsys):
-    with postgres_location() as url, closing(open_database(url)) as database:
+    with postgres_location() as url:
         GCSaver(url).close()
-        with database.write() as tx:
-            tx.execute("ALTER TABLE ctxgc_events DROP COLUMN time")
-            tx.execute("UPDATE ctxgc_schema SET version = 2 WHERE component = 'audit'")
+        sql(url, "ALTER TABLE ctxgc_events DROP COLUMN time")
+        sql(url, "UPDATE ctxgc_schema SET version = 2 WHERE component = 'audit'")
         assert main(["inspect", url, "usage"]) == main(["erase", url, "someone", "--dry-run"]) == 1
         assert capsys.readouterr().err.count("An older release") == 2
-        with database.read() as tx:
-            assert tx.execute("SELECT version FROM ctxgc_schema WHERE component = 'audit'") == [(2,)]
+        assert sql(url, "SELECT version FROM ctxgc_schema WHERE component = 'audit'") == [(2,)]

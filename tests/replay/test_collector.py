@@ -1,10 +1,11 @@
 import pytest
 
 from langgraph_ctxgc import BudgetError, Cache, ContextGC
-from langgraph_ctxgc.graph.schemas import schema_tokens
 from langgraph_ctxgc.replay import replay
 from tests.support.agents import THREAD, Scripted, breaks, build, reads, say, size
+from tests.support.databases import threads_in
 from tests.support.recordings import module_text, reading_session, step
+from tests.support.tokens import schema_tokens
 
 
 def test_a_replay_comes_close_to_what_the_live_agent_sent():
@@ -53,5 +54,4 @@ def test_your_helper_model_and_your_store_are_not_used(tmp_path):
     helper = Scripted()
     with ContextGC(8_000, model=helper, store=tmp_path / "store.db") as gc:
         assert replay(reading_session(40), gc=gc).runs[0].scores["collector"].cache_breaks
-        assert gc._host.stores.use().threads() == []
-    assert helper.requests == []
+    assert helper.requests == threads_in(tmp_path / "store.db") == []

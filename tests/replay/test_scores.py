@@ -12,9 +12,9 @@ from langgraph_ctxgc.replay.conditions import Conditions
 from langgraph_ctxgc.replay.policies import Prompt
 from langgraph_ctxgc.replay.recording import Recording
 from langgraph_ctxgc.replay.score import play
-from langgraph_ctxgc.tokens import count_tokens
 from tests.support.agents import THREAD, Scripted, read_file, reads, say, size
 from tests.support.recordings import module_text, reading_session, step
+from tests.support.tokens import count_tokens
 
 BUDGET = 6_000
 

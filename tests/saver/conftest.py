@@ -10,29 +10,39 @@ from tests.support.databases import postgres_location
 
 
 @pytest.fixture(params=["sqlite", "postgres", "around-memory", "around-sqlite", "around-postgres"])
-def saver(request, tmp_path):
+def kind(request):
+    return request.param
+
+
+@pytest.fixture
+def store(kind, tmp_path):
+    """Where `saver` has its tables."""
+    if kind.endswith("postgres"):
+        with postgres_location() as url:
+            yield url
+    else:
+        yield tmp_path / "agent.db"
+
+
+@pytest.fixture
+def saver(kind, store):
     """A GCSaver of each kind."""
-    path = tmp_path / "agent.db"
-    if request.param == "sqlite":
-        with GCSaver(path) as made:
+    if kind == "around-memory":
+        with GCSaver(InMemorySaver(), store=store) as made:
             yield made
-    elif request.param == "postgres":
-        with postgres_location() as url, GCSaver(url) as made:
+    elif kind == "around-sqlite":
+        connection = sqlite3.connect(store, check_same_thread=False)
+        with closing(connection), GCSaver(SqliteSaver(connection), store=store) as made:
             yield made
-    elif request.param == "around-memory":
-        with GCSaver(InMemorySaver()) as made:
-            yield made
-    elif request.param == "around-sqlite":
-        connection = sqlite3.connect(path, check_same_thread=False)
-        with closing(connection), GCSaver(SqliteSaver(connection), store=path) as made:
+    elif kind == "around-postgres":
+        from langgraph.checkpoint.postgres import PostgresSaver
+
+        with PostgresSaver.from_conn_string(store) as inner, GCSaver(inner, store=store) as made:
+            inner.setup()
             yield made
     else:
-        with postgres_location() as url:
-            from langgraph.checkpoint.postgres import PostgresSaver
-
-            with PostgresSaver.from_conn_string(url) as inner, GCSaver(inner, store=url) as made:
-                inner.setup()
-                yield made
+        with GCSaver(store) as made:
+            yield made
 
 
 @pytest.fixture

@@ -6,6 +6,7 @@ from typing import Annotated, TypedDict
 from langchain_core.messages import AIMessage, HumanMessage
 from langgraph.graph import START, StateGraph, add_messages
 
+from langgraph_ctxgc import ContextGC
 from tests.support.versions import require
 
 
@@ -76,6 +77,5 @@ def history(graph, config=None):
     ]
 
 
-def count(saver, table="ctxgc_content"):
-    with saver.store.database.read() as tx:
-        return tx.execute(f"SELECT count(*) FROM {table}")[0][0]
+def problems(saver):
+    return ContextGC(store=saver).thread("t").verify()

@@ -13,12 +13,10 @@ from langgraph.checkpoint.serde.encrypted import EncryptedSerializer
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.checkpoint.sqlite import SqliteSaver
 
-from langgraph_ctxgc import ContextGC, Event, GCSaver, Guards, SettingsError, StoreError
-from langgraph_ctxgc.storage.audit import AuditEntry, AuditScope
-from langgraph_ctxgc.storage.opening import open_database
-from langgraph_ctxgc.storage.store import Store
-from tests.saver.graphs import chat, talk, thread
+from langgraph_ctxgc import ContextGC, GCSaver, Guards, SettingsError, StoreError
+from tests.saver.graphs import chat, problems, talk, thread
 from tests.support.agents import WAYS_IN, Scripted, build, call, say, shell, text
+from tests.support.databases import rows
 from tests.support.facts import WordEmbeddings
 
 SECRET = "swordfish"
@@ -47,27 +45,20 @@ class HomeMade:
         return pickle.loads(self._secret.decrypt(*data))
 
 
-def every_row(database):
-    tables = {
-        "sqlite": "SELECT name FROM sqlite_master WHERE type = 'table'",
-        "postgres": "SELECT tablename FROM pg_tables WHERE schemaname = current_schema()",
-    }
-    with database.read() as tx:
-        return repr([tx.execute(f"SELECT * FROM {name}") for (name,) in tx.execute(tables[database.dialect])])
-
-
 @pytest.mark.parametrize("serializer", [EncryptedSerializer, HomeMade, None])
 def test_no_plain_text_is_left(location, serializer):
     with GCSaver(location, serde=serializer and serializer(Cipher())) as saver:
         graph = chat(saver)
         graph.invoke({"messages": [HumanMessage(SECRET, id="s")], "notes": SECRET}, thread())
         messages = talk(graph, range(2))
-        saver.store.audit.append(AuditScope("t"), [AuditEntry(Event(0, "call", SECRET), messages, {"pin": SECRET})])
+        with collector(saver) as gc:
+            gc.thread("collected").pin("word", SECRET)
+            converse(gc, saver, name="collected")
 
         assert saver.search(thread(), SECRET)[-1].content == SECRET
         assert saver.transcript(thread(), edits=True) == messages
-        assert saver.store.verify("t") == []
-        assert (SECRET in every_row(saver.store.database)) == (serializer is None)
+        assert problems(saver) == []
+        assert (SECRET in readable(location)) == (serializer is None)
 
 
 def test_without_the_key_nothing_is_read_or_written(location):
@@ -77,8 +68,8 @@ def test_without_the_key_nothing_is_read_or_written(location):
     for serde in (None, EncryptedSerializer(Cipher())):
         with GCSaver(location, serde=serde) as saver, pytest.raises(StoreError, match="it was written with"):
             talk(chat(saver), [1])
-    with pytest.raises(StoreError, match="is encrypted"):
-        Store(open_database(location)).audit.append(AuditScope("t"), [AuditEntry(Event(0, "call", SECRET))])
+    with ContextGC(store=location) as gc, pytest.raises(StoreError, match="is encrypted"):
+        gc.thread("t").pin("word", SECRET)
 
 
 def collector(location, **options):
@@ -96,10 +87,7 @@ def converse(gc, saver, way="middleware", name="t"):
 
 def readable(location):
     """The values of all tables that can be had without a key."""
-    with closing(open_database(location)) as database:
-        tables = [name for name in database.tables() if not name.startswith("ctxgc_fact_terms_")]
-        with database.read() as tx:
-            cells = [cell for name in tables for row in tx.execute(f"SELECT * FROM {name}") for cell in row]
+    cells = [cell for table in rows(location).values() for row in table for cell in row]
     compressed = [
         cell[1:] for cell in cells if isinstance(cell, bytes) and cell[:5] == b"\x01" + zstandard.FRAME_HEADER
     ]

@@ -1,8 +1,11 @@
+import sqlite3
+
 import pytest
 
 from benchmarks import kills
 from langgraph_ctxgc import GCSaver, StoreError
-from tests.saver.graphs import chat, history, talk, thread
+from tests.saver.graphs import chat, history, problems, talk, thread
+from tests.support.databases import sql
 
 
 @pytest.mark.parametrize(
@@ -13,21 +16,19 @@ from tests.saver.graphs import chat, history, talk, thread
         ("UPDATE ctxgc_content SET body = substr(body, 2)", "damaged"),
     ],
 )
-def test_damaged_content_is_an_error_not_an_empty_history(embedded, damage, complaint):
+def test_damaged_content_is_an_error_not_an_empty_history(embedded, location, damage, complaint):
     talk(graph := chat(embedded), [0])
-    with embedded.store.database.write() as tx:
-        tx.execute(damage)
+    sql(location, damage)
 
     with pytest.raises(StoreError, match=complaint):
         graph.get_state(thread())
-    assert embedded.store.verify("t")
+    assert problems(embedded)
 
 
 def test_a_damaged_checkpoint_is_an_error(tmp_path):
     with GCSaver(tmp_path / "a.db") as saver:
         talk(graph := chat(saver), [0])
-        with saver.store.database.write() as tx:
-            tx.execute("UPDATE checkpoints SET checkpoint = substr(checkpoint, 1, 20)")
+        sql(tmp_path / "a.db", "UPDATE checkpoints SET checkpoint = substr(checkpoint, 1, 20)")
 
         with pytest.raises(StoreError, match="cannot be read"):
             graph.get_state(thread())
@@ -43,17 +44,19 @@ def test_a_truncated_file_is_an_error(tmp_path):
         chat(GCSaver(path)).get_state(thread())
 
 
-def test_a_full_disk_is_an_error_and_loses_nothing():
+def test_a_full_disk_is_an_error_and_loses_nothing(monkeypatch):
+    connections, connect = [], sqlite3.connect
+    monkeypatch.setattr(sqlite3, "connect", lambda *a, **k: connections.append(connect(*a, **k)) or connections[-1])
     graph = chat(saver := GCSaver(":memory:"))
     talk(graph, [0])
     before = history(graph)
-    with saver.store.database.write() as tx:
-        tx.execute("PRAGMA max_page_count = 1")
+    for connection in connections:
+        connection.execute("PRAGMA max_page_count = 1")
 
     with pytest.raises(StoreError, match="Free some disk space"):
         talk(graph, range(1, 99))
     assert history(graph)[-3:] == before
-    assert saver.store.verify("t") == []
+    assert problems(saver) == []
 
 
 def test_four_processes_and_their_kills_lose_nothing(location):

@@ -8,7 +8,8 @@ from langgraph.graph import START, StateGraph
 from langgraph.types import Command, Send, interrupt
 
 from langgraph_ctxgc import GCSaver, InputError
-from tests.saver.graphs import CHANNELS, answer, chat, count, history, ids, question, state_with, talk, thread
+from tests.saver.graphs import CHANNELS, answer, chat, history, ids, problems, question, state_with, talk, thread
+from tests.support.databases import rows, sql
 
 
 def run(name):
@@ -16,17 +17,17 @@ def run(name):
 
 
 @pytest.mark.parametrize("channel", CHANNELS)
-def test_a_pruned_thread_is_smaller_and_resumes(saver, channel):
+def test_a_pruned_thread_is_smaller_and_resumes(saver, store, channel):
     graph = chat(saver, channel, lambda state: answer(state) | {"notes": {"seen": len(state["messages"])}})
     before = talk(graph, range(7))
-    nodes = count(saver)
+    nodes = len(rows(store)["ctxgc_content"])
 
     saver.prune(["t"])
 
     assert len(history(graph)) <= (9 if channel == "delta" else 1)
-    assert count(saver) < nodes
+    assert len(rows(store)["ctxgc_content"]) < nodes
     assert talk(graph, [7])[:-2] == before
-    assert saver.store.verify("t") == []
+    assert problems(saver) == []
 
 
 def test_pruning_keeps_a_value_that_the_saver_carried_over():
@@ -51,20 +52,18 @@ def test_pruning_beside_a_live_writer_and_reader_loses_nothing(saver):
         list(saver.list(thread()))
 
     assert len(graph.get_state(thread()).values["messages"]) == 30
-    assert saver.store.verify("t") == []
+    assert problems(saver) == []
 
 
-def test_deleting_a_thread_leaves_no_row_and_spares_its_twin(saver):
+def test_deleting_a_thread_leaves_no_row_and_spares_its_twin(saver, store):
     graph = chat(saver, "transcript")
     talk(graph, range(2), thread("twin"))
-    with saver.store.database.read() as tx:
-        tables = [name for (name,) in tx.execute("SELECT name FROM ctxgc_thread_tables")]
-    before = [count(saver, table) for table in tables]
+    before = rows(store)
     talk(graph, range(2))
 
     saver.delete_thread("t")
 
-    assert [count(saver, table) for table in tables] == before
+    assert rows(store) == before
     assert history(graph) == []
     assert len(talk(graph, [2], thread("twin"))) == 6
     assert talk(graph, range(2)) == saver.transcript(thread())
@@ -160,12 +159,11 @@ def with_send(saver):
 
 
 @pytest.mark.parametrize("build", [chat, with_send, lambda saver: chat(saver, node=chat(None))])
-def test_storage_grows_linearly(build):
+def test_storage_grows_linearly(build, tmp_path):
     def size():
-        with saver.store.database.read() as tx:
-            return tx.execute("PRAGMA page_count")[0][0]
+        return sql(tmp_path / "a.db", "PRAGMA page_count")[0][0]
 
-    graph = build(saver := GCSaver(":memory:"))
+    graph = build(GCSaver(tmp_path / "a.db"))
     sizes = [size()]
     for turns in (range(16), range(16, 32), range(32, 48)):
         talk(graph, turns)

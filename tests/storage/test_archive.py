@@ -1,34 +1,34 @@
+"""The transcript: each message once, and a search of it."""
+
 import pytest
 from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 
-from langgraph_ctxgc.storage.archive import ArchiveKey, keyed
+from tests.saver.graphs import chat, thread
 
-SHELF = ArchiveKey("t")
 MESSAGES = [
     HumanMessage("Please fix the login test", id="task"),
     AIMessage("", tool_calls=[{"name": "bash", "args": {"command": "cd x\ngrep -r oauth"}, "id": "c"}], id="call"),
     ToolMessage("ERR-4012 in refreshAccessToken (src/auth_flow.rs)", tool_call_id="c", id="error"),
     HumanMessage("数据库连接超时了", id="chinese"),
-    HumanMessage("the test of the login, 4012 times, err \ud800", id="jumble"),
+    HumanMessage("the test of the login, 4012 times, err", id="jumble"),
 ]
 
 
-def archive_messages(store, messages, shelf=SHELF):
-    with store.database.write() as tx:
-        store.archive.add(tx, shelf, keyed(list(map(store.packer.pack, messages))))
+def write(saver, messages):
+    chat(saver, node=lambda state: {}).invoke({"messages": messages}, thread())
 
 
-def test_messages_are_kept_once_in_order_of_arrival(store):
-    archive_messages(store, MESSAGES[:3])
-    archive_messages(store, MESSAGES[1:])
+def test_messages_are_kept_once_in_order_of_arrival(saver):
+    write(saver, MESSAGES[:3])
+    write(saver, MESSAGES[1:])
 
-    assert store.archive.messages(SHELF) == MESSAGES
+    assert saver.transcript(thread()) == MESSAGES
 
 
-def test_search_finds_codes_names_arguments_and_chinese(store):
-    archive_messages(store, MESSAGES[:2])
-    assert store.archive.search(SHELF, "ERR-4012") == []
-    archive_messages(store, MESSAGES)
+def test_search_finds_codes_names_arguments_and_chinese(saver):
+    write(saver, MESSAGES[:2])
+    assert saver.search(thread(), "ERR-4012") == []
+    write(saver, MESSAGES)
     best = {
         "ERR-4012": "error",
         "access token": "error",
@@ -38,18 +38,18 @@ def test_search_finds_codes_names_arguments_and_chinese(store):
         "LOGIN TEST": "task",
     }
 
-    assert {query: store.archive.search(SHELF, query)[0].id for query in best} == best
+    assert {query: saver.search(thread(), query)[0].id for query in best} == best
 
 
 @pytest.mark.parametrize("query", ["", " " * 10**6, "'; --", "\x00\ud800", "zebra"], ids=range(5))
-def test_a_query_that_matches_nothing_finds_nothing(store, query):
-    archive_messages(store, MESSAGES)
+def test_a_query_that_matches_nothing_finds_nothing(saver, query):
+    write(saver, MESSAGES)
 
-    assert store.archive.search(SHELF, query) == []
+    assert saver.search(thread(), query) == []
 
 
-def test_no_read_crosses_threads_or_namespaces(store):
-    archive_messages(store, MESSAGES)
+def test_no_read_crosses_threads_or_namespaces(saver):
+    write(saver, MESSAGES)
 
-    for other in (ArchiveKey("u"), ArchiveKey("t", "child:1"), ArchiveKey("t", "", "drafts")):
-        assert store.archive.messages(other) == store.archive.search(other, "login") == []
+    for other, key in [(thread("u"), "messages"), (thread(checkpoint_ns="child:1"), "messages"), (thread(), "drafts")]:
+        assert saver.transcript(other, messages_key=key) == saver.search(other, "login", messages_key=key) == []

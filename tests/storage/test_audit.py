@@ -1,52 +1,62 @@
+"""The audit log gives back each request, shows any tampering, and in memory stays within bounds."""
+
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from langchain_core.messages import HumanMessage, SystemMessage, ToolMessage
+from langchain_core.messages import HumanMessage, ToolMessage
+from langgraph.graph import START, MessagesState, StateGraph
 
-from langgraph_ctxgc import Event, GCSaver, InputError
-from langgraph_ctxgc.storage import store as store_module
-from langgraph_ctxgc.storage.audit import AuditEntry, AuditScope
-from langgraph_ctxgc.storage.opening import open_database
-from langgraph_ctxgc.storage.store import Store
+from langgraph_ctxgc import ContextGC, GCSaver, InputError
+from tests.saver.graphs import thread
+from tests.support.agents import Scripted, build, call, history, reads, say, step, wire
+from tests.support.databases import sql
 
-SCOPE = AuditScope("t", "", "model")
-HISTORY = [SystemMessage("rules"), *(HumanMessage(f"message {n} \ud800") for n in range(40))]
-COMMIT = Event(5.0, "commit", "over budget \x00", ("s000001",), ("ab12",), 900, 300, {"passes": ["mask"]})
+HISTORY = [HumanMessage(f"message {n}", id=f"m{n}") for n in range(40)]
 
 
-def call(store, request, scope=SCOPE):
-    return store.audit.append(scope, [AuditEntry(Event(1.0, "call"), request)])
+def ask(gc, messages, name="t"):
+    build("wrap", gc, Scripted()).invoke({"messages": messages}, thread(name))
 
 
-def test_events_requests_and_snapshots_come_back(store):
-    state = {"edits": {"s000001": "mask"}}
-    store.audit.append(SCOPE, [AuditEntry(COMMIT, state=state), AuditEntry(Event(5.0, "call"), HISTORY)])
+def test_events_and_requests_come_back_in_another_collector(location):
+    with ContextGC(8000, store=location, clock=lambda: 5.0) as gc:
+        build("middleware", gc, model := Scripted(script=reads(10))).invoke(say("Odd: \x00 \ud800"), thread())
+        written = gc.thread("t").events()
 
-    (commit,) = store.audit.records(SCOPE, kinds=["commit"])
-    assert (commit.number, commit.event) == (1, COMMIT)
-    assert (store.audit.state(SCOPE, 1), store.audit.request(SCOPE, 2)) == (state, HISTORY)
-    assert (store.audit.scopes(), store.threads(), store.verify("t")) == ([SCOPE], ["t"], [])
-    for number in (1, 3):
-        with pytest.raises(InputError, match="no request"):
-            store.audit.request(SCOPE, number)
-
-
-def test_requests_of_forks_survive_a_sweep_and_a_copy(store):
-    requests = [HISTORY[:30], HISTORY, [*HISTORY[:9], HumanMessage("fork")], HISTORY[:1] + HISTORY[20:], []]
-    numbers = [call(store, request) for request in requests]
-    store.sweep("t")
-    store.copy_thread("t", "copy")
-    store.database.delete_thread("t")
-
-    assert [store.audit.request(AuditScope("copy", "", "model"), number) for number in numbers] == requests
-    assert (store.threads(), store.verify("copy")) == (["copy"], [])
+    with ContextGC(store=location) as gc:
+        log = gc.thread("t")
+        [commit] = log.events("commit")
+        assert log.events() == written and log.verify() == []
+        assert (commit.time, commit.tokens_before > commit.tokens_after, bool(commit.hashes)) == (5.0, True, True)
+        assert [wire(log.request(n)) for n in range(11)] == list(map(wire, model.requests))
+        with pytest.raises(InputError, match="no call 11"):
+            log.request(11)
 
 
-def test_an_artifact_that_cannot_be_serialized_does_not_stop_the_log(store):
-    call(store, [HISTORY[0], ToolMessage("ok", tool_call_id="c", artifact={"handle": threading.Lock()})])
+def test_requests_of_forks_survive_pruning_and_a_copy(saver):
+    gc, model = ContextGC(8000, store=saver), Scripted()
+    graph = build("wrap", gc, model, checkpointer=saver)
+    start = graph.update_state(thread(), {"messages": HISTORY[:1]}, as_node="agent")
+    for fork in (HISTORY[:30], HISTORY, [*HISTORY[:9], HumanMessage("fork")], HISTORY[20:]):
+        graph.invoke({"messages": fork}, start)
+    saver.prune(["t"])
+    saver.copy_thread("t", "copy")
+    saver.delete_thread("t")
 
-    assert store.audit.request(SCOPE, 1)[1] == ToolMessage("ok", tool_call_id="c", artifact={"handle": "<lock>"})
+    assert [wire(gc.thread("copy").request(n)) for n in range(4)] == list(map(wire, model.requests))
+    assert list(map(len, model.requests)) == [30, 40, 10, 21] and gc.thread("copy").verify() == []
+
+
+def test_an_artifact_that_cannot_be_serialized_does_not_stop_the_log(location):
+    messages = history("Open it.", step(call("open"), "ok", artifact={"handle": threading.Lock()}))
+    with ContextGC(8000, store=location, agent_tools=[]) as gc:
+        node = gc.wrap(lambda state: {})
+        graph = StateGraph(MessagesState).add_node("model", node).add_edge(START, "model").compile()
+        graph.invoke({"messages": messages}, thread())
+        result = gc.thread("t").request()[-1]
+
+    assert (type(result), result.text, result.artifact) == (ToolMessage, "ok", {"handle": "<lock>"})
 
 
 @pytest.mark.parametrize(
@@ -62,48 +72,59 @@ def test_an_artifact_that_cannot_be_serialized_does_not_stop_the_log(store):
         ("UPDATE ctxgc_content SET children = hash", "was altered"),
     ],
 )
-def test_verification_finds_any_change(store, tampering, finding):
-    for length in (2, 3, 4):
-        call(store, HISTORY[:length])
-    with store.database.write() as tx:
-        tx.execute(tampering)
+def test_verification_finds_any_change(location, tampering, finding):
+    with ContextGC(8000, store=location) as gc:
+        for length in (2, 3, 4):
+            ask(gc, HISTORY[:length])
+        assert gc.thread("t").verify() == []
+        sql(location, tampering)
 
-    assert finding in store.verify("t")[0]
+        assert finding in gc.thread("t").verify()[0]
 
 
-def test_concurrent_calls_keep_their_chains_whole_and_apart(store):
-    scopes = [SCOPE, AuditScope("t", "child:1", "model"), AuditScope("t", "", "critic"), AuditScope("u", "", "model")]
-    with ThreadPoolExecutor(8) as executor:
-        list(executor.map(lambda scope: call(store, [HumanMessage(repr(scope))], scope), scopes * 10))
+@pytest.mark.parametrize("in_memory", [False, True])
+def test_concurrent_calls_keep_their_chains_whole_and_apart(location, in_memory):
+    def run(caller):
+        name, node = caller
+        graph = StateGraph(MessagesState).add_node(node, gc.wrap(lambda state: {})).add_edge(START, node).compile()
+        graph.invoke(say(f"{name} {node}"), thread(name))
 
-    assert store.verify("t") == store.verify("u") == []
-    for scope in scopes:
-        assert [store.audit.request(scope, r.number)[0].content for r in store.audit.records(scope)] == [
-            repr(scope)
-        ] * 10
+    with (
+        ContextGC(8000, store=None if in_memory else location, agent_tools=[]) as gc,
+        ThreadPoolExecutor(8) as pool,
+    ):
+        list(pool.map(run, [("t", "model"), ("t", "critic"), ("u", "model")] * 10))
+
+        for name, said in [("t", ["t critic"] * 10 + ["t model"] * 10), ("u", ["u model"] * 10)]:
+            log = gc.thread(name)
+            assert log.verify() == []
+            assert sorted(log.request(n)[0].text for n in range(len(log.events("call")))) == said
+
+
+def remembered(gc, names):
+    return [name for name in names if gc.thread(name).events()]
 
 
 def test_the_memory_store_writes_no_file_and_forgets_idle_threads(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(store_module, "MAX_THREADS_IN_MEMORY", 20)
-    store, sizes = Store(open_database(None)), []
-    for number in range(400):
-        call(store, HISTORY[:3], AuditScope(f"{number:03}"))
-        if number % 10 == 0:
-            call(store, HISTORY[:3], AuditScope("busy"))
-        with store.database.read() as tx:
-            sizes += tx.execute("PRAGMA page_count")[0]
+    monkeypatch.setattr("langgraph_ctxgc.storage.store.MAX_THREADS_IN_MEMORY", 5)
+    gc, names = ContextGC(8000), [f"{number:02}" for number in range(12)]
+    for number, name in enumerate(names):
+        ask(gc, HISTORY[:3], name)
+        if number % 3 == 0:
+            ask(gc, HISTORY[:3], "busy")
 
-    assert store.threads() == [*map(str, range(381, 400)), "busy"]
-    assert sizes[-1] < 1.3 * sizes[100]
+    assert remembered(gc, [*names, "busy"]) == [*names[-4:], "busy"]
+    with pytest.raises(InputError, match="no such record"):
+        gc.thread("00").verify()  # Its content has gone too.
     assert list(tmp_path.iterdir()) == []
 
 
 def test_the_memory_store_is_bounded_in_bytes_too(monkeypatch):
-    monkeypatch.setattr(store_module, "MAX_BYTES_IN_MEMORY", 1)
-    bounded, keeping = Store(open_database(None)), GCSaver(":memory:").store
+    monkeypatch.setattr("langgraph_ctxgc.storage.store.MAX_BYTES_IN_MEMORY", 1)
+    bounded, keeping = ContextGC(8000), ContextGC(8000, store=GCSaver(":memory:"))
     for name in "abc":
-        call(bounded, HISTORY, AuditScope(name))
-        call(keeping, HISTORY, AuditScope(name))
+        ask(bounded, HISTORY, name)
+        ask(keeping, HISTORY, name)
 
-    assert (bounded.threads(), keeping.threads()) == (["c"], ["a", "b", "c"])
+    assert (remembered(bounded, "abc"), remembered(keeping, "abc")) == (["c"], ["a", "b", "c"])

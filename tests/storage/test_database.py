@@ -1,19 +1,31 @@
-"""The contract that every database keeps."""
+"""The SQL layer's contract, which SQLite and PostgreSQL both keep: transactions, locks and migrations."""
 
-import socket
+import itertools
+import os
+import sys
 import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 
 import psycopg
 import pytest
 
-from langgraph_ctxgc import SettingsError, StoreError
+from langgraph_ctxgc import StoreError
 from langgraph_ctxgc.storage.opening import open_database
 from tests.support.databases import postgres_location
 
 NOTES = ["CREATE TABLE notes (id INTEGER PRIMARY KEY AUTOINCREMENT, thread_id TEXT, n INTEGER, t REAL, data BLOB)"]
+
+
+@pytest.fixture(params=["memory", "sqlite", "postgres"])
+def database(request, tmp_path):
+    if request.param == "postgres":
+        with postgres_location() as url, closing(open_database(url)) as opened:
+            yield opened
+    else:
+        with closing(open_database(tmp_path / "store.db" if request.param == "sqlite" else None)) as opened:
+            yield opened
 
 
 def add(database, thread_id="t", n=0):
@@ -91,31 +103,6 @@ def test_text_that_sql_cannot_hold_and_a_closed_store_are_store_errors(database)
         add(database)
 
 
-def test_a_file_that_is_no_database_is_left_alone(tmp_path):
-    path = tmp_path / "notes.txt"
-    path.write_text("Dear diary, " * 99)
-
-    for wrong in (path, tmp_path, path / "below.db"):
-        with pytest.raises(StoreError, match=r"Check"):
-            open_database(wrong)
-    assert path.read_text() == "Dear diary, " * 99
-
-
-@pytest.mark.parametrize("wrong", ["", " ", 7, "sqlite:///a.db", "mysql://db/name", "postgresql+psycopg://db/name"])
-def test_what_names_no_store_is_refused(wrong):
-    with pytest.raises(SettingsError, match="SQLite file"):
-        open_database(wrong)
-
-
-def test_an_unreachable_server_is_named_without_the_password():
-    pytest.importorskip("psycopg")
-    with socket.socket() as deaf, pytest.raises(StoreError, match="server is running") as caught:
-        deaf.bind(("127.0.0.1", 0))
-        open_database(f"postgresql://me:hunter2@127.0.0.1:{deaf.getsockname()[1]}/db")
-
-    assert "hunter2" not in str(caught.value)
-
-
 def test_a_lost_connection_fails_its_transaction_only():
     with postgres_location() as url, closing(open_database(url)) as database, closing(open_database(url)) as other:
 
@@ -156,3 +143,73 @@ def test_an_outage_is_reported_with_its_cause_and_ends_with_it():
                 time.sleep(0.1)
             assert column(database, "n") == [2]
         admin.execute(f"DROP DATABASE {name} WITH (FORCE)")
+
+
+def test_a_value_larger_than_the_sockets_buffers():
+    large = os.urandom(6_000_000).hex()
+    with postgres_location() as url, closing(open_database(url)) as database:
+        with database.read() as tx:
+            echoes = [tx.queue("SELECT ?::text", [large]) for _ in range(3)]
+        assert [echo() == [(large,)] for echo in echoes] == [True] * 3
+
+
+def test_a_migration_outlasts_the_deadline_of_a_query(monkeypatch):
+    with postgres_location() as url, closing(open_database(url)) as database:
+        database.migrate("notes", [[]])
+        monkeypatch.setattr("langgraph_ctxgc.storage.deadlines.LOCK_SECONDS", 0.2)
+        monkeypatch.setattr("langgraph_ctxgc.storage.deadlines.SILENCE_SECONDS", 0.8)
+        with pytest.raises(StoreError, match="not answered"), database.read() as tx:
+            tx.execute("SELECT pg_sleep(2.5)")
+        database.migrate("notes", [[], ["CREATE TABLE notes AS SELECT 1 AS n FROM pg_sleep(2.5)"]])
+        assert "notes" in database.tables()
+
+
+def interrupted(work, moment, among):
+    """Raise at the `moment`th place where Python runs signal handlers: as a function starts, or a C call returns."""
+    places = itertools.count()
+
+    def profile(frame, event, _):
+        if event in ("call", "c_return") and among(frame.f_code.co_filename) and next(places) == moment:
+            raise KeyboardInterrupt
+
+    try:
+        sys.setprofile(profile)
+        work()
+    except KeyboardInterrupt as error:
+        return error
+    finally:
+        sys.setprofile(None)
+    return next(places) > moment  # It struck a finalizer, where Python drops it.
+
+
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
+@pytest.mark.parametrize("kind", ["memory", "sqlite", "postgres"])
+def test_an_interrupt_at_any_moment_leaves_the_store_usable_and_unlocked(kind, tmp_path):
+    def count(database):
+        with database.write(flush=False) as tx:
+            tx.lock("counter")
+            with database.read() as reader:
+                [(n,)] = reader.execute("SELECT a FROM counter")
+            tx.execute("UPDATE counter SET a = ?", [n + 1])
+            tx.execute("UPDATE counter SET b = ?", [n + 1])
+        return n + 1
+
+    def among(file):
+        return "ctxgc/storage" in file or "psycopg_pool" in file
+
+    with ExitStack() as stack:
+        location = stack.enter_context(postgres_location()) if kind == "postgres" else tmp_path / "store.db"
+        database = stack.enter_context(closing(open_database(None if kind == "memory" else location)))
+        other = database if kind == "memory" else stack.enter_context(closing(open_database(location)))
+        elsewhere = stack.enter_context(ThreadPoolExecutor(1))
+        database.migrate(
+            "counter", [["CREATE TABLE counter (a INTEGER, b INTEGER)", "INSERT INTO counter VALUES (0, 0)"]]
+        )
+        tracebacks = []  # A notebook keeps them, and all that their frames hold.
+        while outcome := interrupted(lambda: count(database), len(tracebacks), among):
+            tracebacks.append(outcome)
+            theirs = elsewhere.submit(count, other).result(30)
+            assert count(database) == theirs + 1
+            with other.read() as tx:
+                assert tx.execute("SELECT a, b FROM counter") == [(theirs + 1, theirs + 1)]
+        assert len(tracebacks) > 25

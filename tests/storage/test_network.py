@@ -53,14 +53,6 @@ def test_a_worker_that_remembers_a_thread_as_it_no_longer_is(location, meanwhile
         assert theirs.thread(THREAD).verify() == []
 
 
-def test_a_value_larger_than_the_sockets_buffers():
-    large = os.urandom(6_000_000).hex()
-    with postgres_location() as url, GCSaver(url) as saver:
-        with saver.store.database.read() as tx:
-            echoes = [tx.queue("SELECT ?::text", [large]) for _ in range(3)]
-        assert [echo() == [(large,)] for echo in echoes] == [True] * 3
-
-
 @pytest.fixture
 def pooled():
     """A database of its own, since PgBouncer passes no search_path on."""

@@ -13,11 +13,8 @@ from langgraph.checkpoint.memory import InMemorySaver
 
 from benchmarks.network import Relay
 from langgraph_ctxgc import ContextGC, GCSaver, Memory, StoreError
-from langgraph_ctxgc.storage import deadlines, sqlite
-from langgraph_ctxgc.storage.database import lock_thread
-from langgraph_ctxgc.storage.opening import open_database
 from tests.support.agents import THREAD, Scripted, build, reads, say, text
-from tests.support.databases import postgres_location
+from tests.support.databases import postgres_location, sql, threads_in
 
 pytestmark = pytest.mark.filterwarnings("ignore:Model calls go on")
 FOR_EVER = 3600
@@ -25,9 +22,9 @@ FOR_EVER = 3600
 
 
 def set_deadlines(monkeypatch, seconds):
-    monkeypatch.setattr(deadlines, "LOCK_SECONDS", seconds)
-    monkeypatch.setattr(deadlines, "SILENCE_SECONDS", seconds * 4)
-    monkeypatch.setattr(sqlite, "_BUSY_SECONDS", seconds)
+    monkeypatch.setattr("langgraph_ctxgc.storage.deadlines.LOCK_SECONDS", seconds)
+    monkeypatch.setattr("langgraph_ctxgc.storage.deadlines.SILENCE_SECONDS", seconds * 4)
+    monkeypatch.setattr("langgraph_ctxgc.storage.sqlite._BUSY_SECONDS", seconds)
 
 
 def locked(location):
@@ -65,11 +62,14 @@ def test_calls_go_on_under_a_lock_and_wait_for_it_only_once(location, monkeypatc
 
 
 def test_a_thread_that_stays_locked_holds_up_no_other(monkeypatch):
-    with postgres_location() as url, GCSaver(url) as saver, closing(open_database(url)) as stuck:
-        gc = ContextGC(8000, store=saver)
-        with stuck.write() as tx:
-            lock_thread(tx, "one")
-            tx.execute("SELECT 1")
+    with postgres_location() as url, GCSaver(url) as saver, GCSaver(url) as other, ThreadPoolExecutor() as executor:
+        talk(gc := ContextGC(8000, store=saver), saver)
+        with closing(psycopg.connect(url)) as holder:  # It keeps a deletion waiting, which has locked the thread.
+            holder.execute("SELECT 1 FROM ctxgc_content FOR UPDATE")
+            deleting = executor.submit(other.delete_thread, "one")
+            blocked = f"SELECT 1 FROM pg_stat_activity WHERE {holder.info.backend_pid} = ANY(pg_blocking_pids(pid))"
+            while not sql(url, blocked):
+                assert not deleting.done()
             for seconds in (0.3, FOR_EVER):
                 set_deadlines(monkeypatch, seconds)
                 with pytest.raises(StoreError, match="holds a lock"):
@@ -114,18 +114,11 @@ def test_a_server_that_falls_silent_is_waited_for_once_and_used_again_when_it_is
 
 def test_upkeep_outlasts_the_deadlines(monkeypatch):
     with postgres_location() as url, GCSaver(url) as saver, ThreadPoolExecutor() as executor:
-        gc, database = ContextGC(8000, store=saver, memory=Memory(namespace_from="user")), saver.store.database
+        gc = ContextGC(8000, store=saver, memory=Memory(namespace_from="user"))
         for name in ("ann", "ben"):
             talk(gc, saver, config={"configurable": {"thread_id": name, "user": name}})
-        database.migrate("notes", [[]])
         set_deadlines(monkeypatch, 0.2)
 
         threading.Timer(1.5, locked(url).close).start()
         erased, deleted = executor.submit(gc.erase, "ann"), executor.submit(saver.delete_thread, "ben")
-        assert erased.result().threads == ("ann",) and deleted.result() is None and saver.store.threads() == []
-
-        slow = "CREATE TABLE notes AS SELECT 1 AS n FROM pg_sleep(2.5)"
-        with pytest.raises(StoreError, match="not answered"), database.read() as tx:
-            tx.execute("SELECT pg_sleep(2.5)")
-        database.migrate("notes", [[], [slow]])
-        assert "notes" in database.tables()
+        assert erased.result().threads == ("ann",) and deleted.result() is None and threads_in(url) == []

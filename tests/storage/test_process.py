@@ -1,12 +1,10 @@
-"""Interrupts, forks, a busy event loop, clocks that disagree, and closing."""
+"""Forks, a busy event loop, clocks that disagree, and closing."""
 
 import asyncio
 import itertools
 import multiprocessing
-import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing
 
 import chromadb
 import pytest
@@ -15,61 +13,8 @@ from langchain_core.tools import tool
 from langgraph.graph import START, MessagesState, StateGraph
 
 from langgraph_ctxgc import ContextGC, ContextGCWarning, GCSaver, Memory
-from langgraph_ctxgc.storage.opening import open_database
 from tests.support.agents import THREAD, Scripted, build, call, reads, say
-from tests.support.databases import postgres_location
 from tests.support.facts import WordEmbeddings
-
-
-def interrupted(work, moment, among):
-    """Raise at the `moment`th place where Python runs signal handlers: as a function starts, or a C call returns."""
-    places = itertools.count()
-
-    def profile(frame, event, _):
-        if event in ("call", "c_return") and among(frame.f_code.co_filename) and next(places) == moment:
-            raise KeyboardInterrupt
-
-    try:
-        sys.setprofile(profile)
-        work()
-    except KeyboardInterrupt as error:
-        return error
-    finally:
-        sys.setprofile(None)
-    return next(places) > moment  # It struck a finalizer, where Python drops it.
-
-
-@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
-@pytest.mark.parametrize("kind", ["memory", "sqlite", "postgres"])
-def test_an_interrupt_at_any_moment_leaves_the_store_usable_and_unlocked(kind, tmp_path):
-    def count(database):
-        with database.write(flush=False) as tx:
-            tx.lock("counter")
-            with database.read() as reader:
-                [(n,)] = reader.execute("SELECT a FROM counter")
-            tx.execute("UPDATE counter SET a = ?", [n + 1])
-            tx.execute("UPDATE counter SET b = ?", [n + 1])
-        return n + 1
-
-    def among(file):
-        return "ctxgc/storage" in file or "psycopg_pool" in file
-
-    with ExitStack() as stack:
-        location = stack.enter_context(postgres_location()) if kind == "postgres" else tmp_path / "store.db"
-        database = stack.enter_context(closing(open_database(None if kind == "memory" else location)))
-        other = database if kind == "memory" else stack.enter_context(closing(open_database(location)))
-        elsewhere = stack.enter_context(ThreadPoolExecutor(1))
-        database.migrate(
-            "counter", [["CREATE TABLE counter (a INTEGER, b INTEGER)", "INSERT INTO counter VALUES (0, 0)"]]
-        )
-        tracebacks = []  # A notebook keeps them, and all that their frames hold.
-        while outcome := interrupted(lambda: count(database), len(tracebacks), among):
-            tracebacks.append(outcome)
-            theirs = elsewhere.submit(count, other).result(30)
-            assert count(database) == theirs + 1
-            with other.read() as tx:
-                assert tx.execute("SELECT a, b FROM counter") == [(theirs + 1, theirs + 1)]
-        assert len(tracebacks) > 25
 
 
 @pytest.mark.filterwarnings("ignore:This process .* is multi-threaded")

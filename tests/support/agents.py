@@ -13,7 +13,7 @@ from langchain_core.tools import tool
 from langgraph.graph import START, StateGraph, add_messages
 from langgraph.prebuilt import ToolNode, create_react_agent, tools_condition
 
-from langgraph_ctxgc.tokens import count_tokens
+from tests.support.tokens import count_tokens
 
 WAYS_IN = ("middleware", "attach", "wrap", "wrap unannotated", "nodes", "hook")
 THREAD = {"configurable": {"thread_id": "one"}, "recursion_limit": 10_000}

@@ -1,12 +1,11 @@
-"""Fixtures that run a test on SQLite and on PostgreSQL. Import `location` too wherever you import `database`."""
+"""Empty stores on SQLite and on PostgreSQL, and a look at their rows through the database's own driver."""
 
 import os
+import sqlite3
 import uuid
 from contextlib import closing, contextmanager
 
 import pytest
-
-from langgraph_ctxgc.storage.opening import open_database
 
 
 @contextmanager
@@ -36,7 +35,29 @@ def location(request, tmp_path):
             yield url
 
 
-@pytest.fixture
-def database(location):
-    with closing(open_database(location)) as opened:
-        yield opened
+def sql(location, statement):
+    """Run and commit one statement, and return its rows."""
+    if "://" in str(location):
+        import psycopg
+
+        connection = psycopg.connect(location)
+    else:
+        connection = sqlite3.connect(location)
+    with closing(connection), connection:
+        cursor = connection.execute(statement)
+        return cursor.fetchall() if cursor.description else []
+
+
+def rows(location):
+    """The rows of each table, without what SQLite keeps for itself and for its full-text index."""
+    if "://" in str(location):
+        tables = sql(location, "SELECT tablename FROM pg_tables WHERE schemaname = current_schema")
+    else:
+        tables = sql(location, "SELECT name FROM sqlite_master WHERE type = 'table'")
+    own = [name for (name,) in tables if not name.startswith(("ctxgc_fact_terms_", "sqlite_"))]
+    return {name: sorted(sql(location, f"SELECT * FROM {name}"), key=repr) for name in own}
+
+
+def threads_in(location):
+    """The threads that have any content in a store."""
+    return sorted(name for (name,) in sql(location, "SELECT DISTINCT thread_id FROM ctxgc_content"))

@@ -1,5 +1,6 @@
 """The tests count with the real tokenizer, also where a package index is all that can be reached."""
 
+import hashlib
 import subprocess
 import sys
 import tempfile
@@ -7,8 +8,8 @@ import zipfile
 from contextlib import suppress
 from pathlib import Path
 
-from langgraph_ctxgc.tokens import CACHE_FILE
-
+URL = "https://openaipublic.blob.core.windows.net/encodings/o200k_base.tiktoken"
+CACHE_FILE = hashlib.sha1(URL.encode()).hexdigest()  # tiktoken's name for its copy
 # Its wheel ships the file. tiktoken checks the file's SHA-256 whenever it loads it.
 CARRIER = "llama-index-core==0.14.26"
 

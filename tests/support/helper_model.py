@@ -7,6 +7,8 @@ from langchain_core.messages import AIMessage
 from langchain_core.outputs import ChatGeneration, ChatResult
 from pydantic import Field
 
+from tests.support.agents import Scripted
+
 
 def note(text, address, quote, type="failure", **more):
     return {"text": text, "address": address, "quote": quote, "type": type, **more}
@@ -44,3 +46,14 @@ class HelperModel(BaseChatModel):
             raise answer
         message = AIMessage(answer) if isinstance(answer, str) else answer.model_copy(deep=True)
         return ChatResult(generations=[ChatGeneration(message=message)])
+
+
+def let_the_helper_finish():
+    for thread in threading.enumerate():
+        if thread.name == "ctxgc-helper":
+            thread.join(30)
+
+
+def unhurried(script):
+    """A scripted agent is faster than any helper, so this one lets it finish before each reply."""
+    return Scripted(script=[lambda _, item=item: let_the_helper_finish() or item for item in script])

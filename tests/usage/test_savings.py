@@ -15,7 +15,6 @@ from langgraph.prebuilt import ToolNode, tools_condition
 from langgraph_ctxgc import ContextGC, GCSaver, InputError
 from tests.releases.record import FOLDER
 from tests.support.agents import THREAD, Scripted, State, build, call, read_file, reads, say, size
-from tests.support.databases import location  # noqa: F401
 
 DAY, NOW = 86_400, datetime(2026, 3, 20, 12, tzinfo=UTC).timestamp()
 
@@ -126,7 +125,7 @@ def test_a_period_in_the_words_that_people_type(month, since, until, calls):
     assert month.usage(since=since, until=until).calls == calls
 
 
-def test_periods_add_up_with_the_reports_that_later_calls_carry(location):  # noqa: F811
+def test_periods_add_up_with_the_reports_that_later_calls_carry(location):
     with GCSaver(location) as saver:
         gc = month_of_turns(saver)
         before, after, whole = gc.usage(until="7d"), gc.usage(since="7d"), gc.usage()

@@ -12,13 +12,13 @@ from langchain_core.messages import AIMessage
 from langgraph.checkpoint.memory import InMemorySaver
 
 from langgraph_ctxgc import Collection, ContextGC, GCSaver, Guards, InputError, SettingsError
-from langgraph_ctxgc.graph.schemas import schema_tokens
 from tests.releases.record import FOLDER, open_agent
 from tests.support.agents import THREAD, WAYS_IN, Scripted, build, call, read_file, reads, say, shell, size
 from tests.support.fact_graphs import build_with_facts
 from tests.support.facts import WordEmbeddings
 from tests.support.helper_model import HelperModel, notes
 from tests.support.mock_providers import AnthropicServer, ChatServer, read, reading
+from tests.support.tokens import schema_tokens
 
 
 def ran(script, *, way="middleware", tools=(read_file,), saver=None, budget=6_000, note="Noted.", **settings):

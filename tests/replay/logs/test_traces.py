@@ -16,9 +16,9 @@ from langgraph.checkpoint.memory import InMemorySaver
 
 from langgraph_ctxgc import ContextGCWarning, InputError
 from langgraph_ctxgc.replay import replay
-from langgraph_ctxgc.tokens import count_tokens
 from tests.replay.logs.test_read import assert_valid, mutated
 from tests.support.log_samples import as_lines, read_log
+from tests.support.tokens import count_tokens
 from tests.support.trace_samples import (
     ANSWER,
     ARGUMENTS,

@@ -8,10 +8,10 @@ from langchain_core.messages import AIMessage
 from langgraph_ctxgc import ContextGC, ContextGCError, InputError, SettingsError
 from langgraph_ctxgc.replay import QuizQuestion, quiz, replay
 from langgraph_ctxgc.replay.quiz.grades import interval
-from langgraph_ctxgc.tokens import count_tokens
 from tests.support.agents import THREAD, Scripted, build, call, history, say, source, step
 from tests.support.examiner import examiner, faithful, role_of, survey
 from tests.support.recordings import save
+from tests.support.tokens import count_tokens
 
 
 @pytest.fixture
