@@ -1,4 +1,4 @@
-"""ContextGC: the settings, and every way in."""
+"""ContextGC: takes the settings, and makes the middleware, the nodes and the tools."""
 
 from __future__ import annotations
 
@@ -17,18 +17,17 @@ from langgraph_ctxgc.calls.options import Options
 from langgraph_ctxgc.calls.tool_spec import chosen_tools
 from langgraph_ctxgc.collector.archiving import Archiving
 from langgraph_ctxgc.collector.collector import Collector
-from langgraph_ctxgc.collector.overhead import Overhead
+from langgraph_ctxgc.collector.system_prompt import SystemPrompts
 from langgraph_ctxgc.errors import Alerts, SettingsError
 from langgraph_ctxgc.facts.access import FactEngines
 from langgraph_ctxgc.facts.graph_memories import GraphMemories
 from langgraph_ctxgc.facts.lessons import remember_tool
 from langgraph_ctxgc.facts.memory import Memory
 from langgraph_ctxgc.graph.channel import can_remove, entries_in_replies
-from langgraph_ctxgc.graph.first_guesses import NotAPart, must_be_called
 from langgraph_ctxgc.graph.host import Host, NodeSpec
+from langgraph_ctxgc.graph.mistakes import NotAPart, must_be_called
 from langgraph_ctxgc.graph.nodes import CollectorNode, PreModelHook, view_of
 from langgraph_ctxgc.graph.ownership import Ownership
-from langgraph_ctxgc.graph.schemas import schema_tokens
 from langgraph_ctxgc.graph.shapes import messages_in, value_in
 from langgraph_ctxgc.graph.wrapped_node import wrap_node
 from langgraph_ctxgc.guards.guarding import Guarding
@@ -37,7 +36,7 @@ from langgraph_ctxgc.handoff.compact import compact_tool
 from langgraph_ctxgc.handoff.handoff import PRICE, Handoff
 from langgraph_ctxgc.history.heap import LONG_ADDRESS, SHORT_ADDRESS
 from langgraph_ctxgc.history.objects import QUERY_TOOL, RECALL_TOOL
-from langgraph_ctxgc.pins import Pins
+from langgraph_ctxgc.pins.pinning import Pins
 from langgraph_ctxgc.providers.catalog import Cache, provider_named
 from langgraph_ctxgc.recall.query import query_tool
 from langgraph_ctxgc.recall.tool import recall_tool
@@ -156,11 +155,11 @@ class ContextGC(NotAPart):
             alerts,
             pinned,
             guarding,
-            Overhead(alerts),
+            SystemPrompts(alerts),
             Archiving(collection.keep_in_state, can_remove, alerts),
             self._facts,
             GraphMemories(memory.store_namespace, alerts) if memory and memory.store_namespace else None,
-            Metering(budget, self._tool_specs, schema_tokens, helper_bills),
+            Metering(budget, self._tool_specs, helper_bills),
             Handoff(clock, alerts) if writes_notes else None,
             helper,
         )

@@ -18,7 +18,7 @@ from langgraph_ctxgc.guards.milestones import Milestone
 from langgraph_ctxgc.guards.operations import Operation
 from langgraph_ctxgc.handoff.handoff import ask_to_dwell_on
 from langgraph_ctxgc.history.heap import Heap
-from langgraph_ctxgc.pins import PINS_DIRECTIVE
+from langgraph_ctxgc.pins.pinning import PINS_DIRECTIVE
 from langgraph_ctxgc.pins.slots import with_agent_pins
 from langgraph_ctxgc.recall.answers import FAILURES, Wanted, recall_text
 from langgraph_ctxgc.recall.branch import latest_branch

@@ -1,4 +1,4 @@
-"""The givens of one decision."""
+"""What a view is built from: the history, the settings, the provider and the budget."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field

@@ -1,9 +1,11 @@
-"""One model call in the making: the history, the stored state, what the application asks, and what was decided."""
+"""The working data of one model call: the history, the stored state, and what was decided so far."""
 
 import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
+
+from langchain_core.messages import BaseMessage
 
 from langgraph_ctxgc.calls.model_call import Errand, ModelCall
 from langgraph_ctxgc.errors import Alerts, StoreError
@@ -19,7 +21,7 @@ STORE_UNREACHABLE = "the store is unreachable"
 
 @dataclass
 class CallContext:
-    """One model call in the making. It lives for one `Collector.prepare`, under the heap's lock."""
+    """It lives for one `Collector.prepare`, under the heap's lock."""
 
     call: ModelCall
     heap: Heap
@@ -49,6 +51,11 @@ class CallContext:
 
     def keep(self, entries: Entries) -> None:
         self.state = with_entries(self.state, entries)
+
+    @property
+    def system_messages(self) -> list[BaseMessage]:
+        """Those that lead the request."""
+        return [*filter(None, [self.call.system]), *self.heap.history[: self.heap.head]]
 
     @property
     def just_happened(self) -> Sequence[HeapObject]:

@@ -125,3 +125,8 @@ class Request:
     removals: Sequence[str] = ()
     errand: Errand | None = None
     """If set, `messages` are its own. Send them, and prepare the call again with the reply."""
+
+    @property
+    def with_system(self) -> list[BaseMessage]:
+        """`messages` behind the call's system message."""
+        return [*filter(None, [self.call.system]), *self.messages]

@@ -13,10 +13,10 @@ from langgraph_ctxgc.demo.scripted import ScriptedModel
 from langgraph_ctxgc.demo.task import BUDGET, RULE, THREAD_ID, DemoRun, Trimming, run_task
 from langgraph_ctxgc.display import dollars, text_table
 from langgraph_ctxgc.errors import ContextGCError, SettingsError
-from langgraph_ctxgc.providers.catalog import GENERIC
+from langgraph_ctxgc.providers.catalog import GENERIC, OUTPUT_PRICE
 from langgraph_ctxgc.replay.quiz.asking import chat_model
 from langgraph_ctxgc.replay.scoreboard import pricing
-from langgraph_ctxgc.usage.totals import DEFAULT_PRICE, OUTPUT_PRICE
+from langgraph_ctxgc.usage.totals import DEFAULT_PRICE
 
 _QUOTED_LINES = 6
 _SPEAKERS = {"human": "user", "ai": "agent", "tool": "result"}

@@ -16,7 +16,7 @@ from langgraph_ctxgc.facts.fact_table import FactTable
 from langgraph_ctxgc.replay import save_report
 from langgraph_ctxgc.replay.report.recorder import label_of, reason_of, role_of, text_with_calls
 from langgraph_ctxgc.thread import Thread
-from langgraph_ctxgc.usage.budget import budget_in_words
+from langgraph_ctxgc.usage.lowered_limit import budget_in_words
 from langgraph_ctxgc.view.view import OUR_ID
 
 _RULE = "Pinned rule: "

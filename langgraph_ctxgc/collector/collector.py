@@ -1,4 +1,4 @@
-"""The one collector behind every way in."""
+"""Turns a history into the next request. The middleware and all nodes call this."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from langchain_core.messages import AIMessage, BaseMessage
 
 from langgraph_ctxgc.budget.calibration import cache_is_off, effective_budget, learn, still_true
 from langgraph_ctxgc.budget.inputs import ViewInputs
+from langgraph_ctxgc.budget.room import warn_if_crowded
 from langgraph_ctxgc.calls.context import CallContext, outage
 from langgraph_ctxgc.calls.model_call import ErrandDone, ModelCall, Request
 from langgraph_ctxgc.calls.options import DEFAULT_BUDGET, Options
@@ -22,11 +23,11 @@ from langgraph_ctxgc.collector.attachments import attach_notes, notes_fit, unsen
 from langgraph_ctxgc.collector.commit_request import take_commit_request
 from langgraph_ctxgc.collector.due import commit_that_is_due
 from langgraph_ctxgc.collector.heaps import Heaps
-from langgraph_ctxgc.collector.overhead import Overhead, counting_on_cache
 from langgraph_ctxgc.collector.recipient import recipient, remembering_refusal, warn_if_truncated
 from langgraph_ctxgc.collector.request import request_for, write_audit
 from langgraph_ctxgc.collector.signed_reasoning import prompt_to_continue, strip_void_reasoning
 from langgraph_ctxgc.collector.subgraphs import SubgraphRuns
+from langgraph_ctxgc.collector.system_prompt import SystemPrompts, counting_on_cache
 from langgraph_ctxgc.collector.takeover import recover_digest
 from langgraph_ctxgc.errors import Alerts, SettingsError, StoreError
 from langgraph_ctxgc.facts.access import FactEngines
@@ -38,13 +39,13 @@ from langgraph_ctxgc.guards.milestones import follow_milestones
 from langgraph_ctxgc.handoff.compact import note_from_compact
 from langgraph_ctxgc.handoff.handoff import Handoff
 from langgraph_ctxgc.history.heap import Heap
-from langgraph_ctxgc.pins import Pins
+from langgraph_ctxgc.pins.pinning import Pins
 from langgraph_ctxgc.providers.blocks import text_of
 from langgraph_ctxgc.providers.catalog import GENERIC, Provider
 from langgraph_ctxgc.providers.server_tools import is_paused
 from langgraph_ctxgc.providers.usage import request_usage, usage_of
+from langgraph_ctxgc.recall.automatic import passage_notes
 from langgraph_ctxgc.recall.branch import lineage
-from langgraph_ctxgc.recall.returns import passage_notes
 from langgraph_ctxgc.recall.times import mark_time
 from langgraph_ctxgc.rollback.restore import log_restores, restored_notes
 from langgraph_ctxgc.rollback.undo import undo_commits
@@ -70,7 +71,7 @@ class Collector:
     alerts: Alerts
     pins: Pins
     guards: Guarding
-    overhead: Overhead
+    system_prompts: SystemPrompts
     archiving: Archiving
     facts: FactEngines
     memories: GraphMemories | None
@@ -105,7 +106,7 @@ class Collector:
             standing.append(Note("milestone", milestone.text()))
         self.guards.review(context, milestone)
         report_foreign(context, self.alerts)
-        self.overhead.watch_system_prompt(context)
+        self.system_prompts.watch(context)
         context.keep(mark_time(context))
         self.metering.measure_arrivals(context)
         compacted = note_from_compact(context)
@@ -163,7 +164,8 @@ class Collector:
             yield from passage_notes(context, view)
 
     def _finish(self, context: CallContext, view: View) -> Request:
-        self.overhead.warn_if_crowded(context, view)
+        if context.call.origin.store:  # A preview warns of nothing.
+            warn_if_crowded(self.alerts, view.inputs.budget, view.inputs.overhead, context.state.calibration)
         restored = log_restores(context, view)
         if self.handoff:
             self.handoff.keep_for_retries(context)
@@ -268,8 +270,7 @@ class Collector:
         return CallContext(call, heap, state, provider, now, arrivals, directives, doubts)
 
     def _view_inputs(self, context: CallContext, standing: tuple[Note, ...], summary: Summary | None) -> ViewInputs:
-        call, heap = context.call, context.heap
-        system = [*filter(None, [call.system]), *heap.history[: heap.head]]
+        call, heap, system = context.call, context.heap, context.system_messages
         overhead = call.overhead or call.tool_tokens + sum(MESSAGE_TOKENS + count_tokens(text_of(m)) for m in system)
         budget, policy = effective_budget(self.budget(call), context.state.calibration), self.options.policy
         if not context.provider.defers_tools and call.overhead is None:

@@ -1,4 +1,4 @@
-"""The heaps of recent threads. Only a cache: each use checks its heap against the history."""
+"""A cache of parsed histories, one for each recent thread. Each use checks it against the real history."""
 
 import threading
 from collections.abc import Callable, Hashable, Iterator, Sequence

@@ -1,4 +1,4 @@
-"""Who receives a request: what the user declares, what the model or its replies show, and what refusals taught."""
+"""Works out which provider receives a request: from the settings, the model, its replies or its refusals."""
 
 from dataclasses import replace
 

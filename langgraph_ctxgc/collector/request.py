@@ -36,7 +36,7 @@ def write_audit(request: Request, edition: object, alerts: Alerts) -> Request:
     origin, state = request.call.origin, request.state
     if not origin.store or not origin.scope:
         return request
-    sent = [*filter(None, [request.call.system]), *request.messages]
+    sent = request.with_system
     entries = [
         AuditEntry(event, sent if event.kind == "call" else None, dump_state(state) if event.kind == "commit" else None)
         for event in request.events

@@ -44,7 +44,7 @@ def strip_void_reasoning(context: CallContext, view: View) -> View:
     known = _SIGNED.get(state) or _Signed()
     current = known | _Signed(by=inputs.provider.name)
     if call.overhead is None:
-        head = "\0".join(map(text_of, [*filter(None, [call.system]), *view.heap.history[: view.heap.head]]))
+        head = "\0".join(map(text_of, context.system_messages))
         current["over"] = zlib.crc32(encodable(head).encode(), call.tool_tokens)
     if call.reasoning_refused:
         # Whatever the catalogue says, this provider checks.

@@ -1,4 +1,4 @@
-"""A worker that meets a long thread takes the digest from the audit log, since writing it again reads every step."""
+"""Reads a long thread's digest back from the audit log after a restart, which is quicker than writing it again."""
 
 from contextlib import suppress
 

@@ -15,9 +15,9 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.checkpoint.memory import InMemorySaver
 
+from langgraph_ctxgc.budget.schemas import schema_tokens
 from langgraph_ctxgc.demo.scripted import is_note_request
 from langgraph_ctxgc.demo.workspace import DRAFT_NOTE, GENERATED, NEW_NAME, OLD_NAME, PUBLIC_NOTE, Workspace
-from langgraph_ctxgc.graph.schemas import schema_tokens
 from langgraph_ctxgc.providers.catalog import GENERIC
 from langgraph_ctxgc.replay.cache import CachedCall, SimulatedCache
 from langgraph_ctxgc.replay.policies import Prompt

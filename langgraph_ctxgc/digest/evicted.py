@@ -1,4 +1,4 @@
-"""Carry the ledgers' records over when their messages leave the history."""
+"""Keeps the user's words, the failures and the changed files of messages that are deleted from the history."""
 
 import re
 from collections.abc import Mapping, Sequence

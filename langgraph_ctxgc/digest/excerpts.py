@@ -1,4 +1,4 @@
-"""Whole passages of folded steps, where they earn their room: code and schemas in hand, and more without a note."""
+"""Chooses passages of folded steps to quote in the digest: code and schemas in use, and more if there is no note."""
 
 import heapq
 import math

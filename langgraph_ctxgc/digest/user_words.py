@@ -1,4 +1,4 @@
-"""The user's own words, verbatim. When they outgrow their room, size and order decide what goes, and no word does."""
+"""Chooses which of the user's earlier messages to quote. Only size and order decide, never the wording."""
 
 import re
 from collections import Counter

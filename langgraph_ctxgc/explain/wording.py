@@ -10,7 +10,7 @@ from langgraph_ctxgc.explain.logged_calls import Change, LoggedCall
 from langgraph_ctxgc.explain.occurrences import Occurrence
 from langgraph_ctxgc.formats.values import as_text
 from langgraph_ctxgc.providers.blocks import text_of
-from langgraph_ctxgc.usage.budget import budget_in_words
+from langgraph_ctxgc.usage.lowered_limit import budget_in_words
 from langgraph_ctxgc.view.view import DIGEST_ID, OUR_ID
 
 UNCHANGED = "Nothing has changed it."

@@ -67,7 +67,7 @@ class ErrandRunner:
 
 def agent_model_runner(model: Runnable[Any, Any]) -> ErrandRunner:
     """`model` is the one that the node calls, with its tools bound."""
-    return _runner(model, lambda request: [*filter(None, [request.call.system]), *request.messages])
+    return _runner(model, lambda request: request.with_system)
 
 
 def helper_model_runner(model: BaseChatModel) -> ErrandRunner:

@@ -10,6 +10,7 @@ from langchain_core.runnables import Runnable, RunnableConfig
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.checkpoint.memory import InMemorySaver
 
+from langgraph_ctxgc.budget.schemas import deferred_tokens, schema_tokens, tool_name
 from langgraph_ctxgc.calls.model_call import CallOrigin, ModelCall
 from langgraph_ctxgc.collector.collector import Collector
 from langgraph_ctxgc.graph.conversations import Conversations
@@ -17,7 +18,6 @@ from langgraph_ctxgc.graph.errands import ErrandRunner, agent_model_runner, help
 from langgraph_ctxgc.graph.internals import checkpointer_of, runtime_of
 from langgraph_ctxgc.graph.ownership import Ownership
 from langgraph_ctxgc.graph.rewritten import Rewrites
-from langgraph_ctxgc.graph.schemas import deferred_tokens, schema_tokens, tool_name
 from langgraph_ctxgc.graph.view_use import ViewUse
 from langgraph_ctxgc.history.objects import QUERY_TOOL, RECALL_TOOL
 from langgraph_ctxgc.providers.catalog import input_window

@@ -1,4 +1,4 @@
-"""The way in for `create_agent` and `create_deep_agent`."""
+"""The middleware for `create_agent` and `create_deep_agent`."""
 
 import re
 from collections.abc import Awaitable, Callable, Sequence
@@ -22,6 +22,7 @@ from langchain_core.tools import BaseTool
 from langgraph.types import Command
 from langsmith.utils import tracing_is_enabled
 
+from langgraph_ctxgc.budget.schemas import deferred_tokens, schema_tokens, tool_name
 from langgraph_ctxgc.calls.background import off_loop
 from langgraph_ctxgc.calls.model_call import ModelCall, Request
 from langgraph_ctxgc.calls.tool_spec import ToolSpec
@@ -34,7 +35,6 @@ from langgraph_ctxgc.graph.host import Host
 from langgraph_ctxgc.graph.internals import tools_of
 from langgraph_ctxgc.graph.pauses import Pauses
 from langgraph_ctxgc.graph.retries import RetryingCall
-from langgraph_ctxgc.graph.schemas import deferred_tokens, schema_tokens, tool_name
 from langgraph_ctxgc.graph.stopping import final_message, worth_a_look
 from langgraph_ctxgc.graph.subagents import watching_subagent
 from langgraph_ctxgc.graph.tool_call import Step

@@ -12,9 +12,9 @@ from langgraph_ctxgc.calls.model_call import ModelCall, Request
 from langgraph_ctxgc.errors import SettingsError
 from langgraph_ctxgc.facts.retrieval import has_facts_for
 from langgraph_ctxgc.graph.channel import MISSING, PrivateState, entry_of, read_channel, update_for
-from langgraph_ctxgc.graph.first_guesses import USE_MIDDLEWARE, Lacks
 from langgraph_ctxgc.graph.host import NodeSpec
 from langgraph_ctxgc.graph.internals import channels_of
+from langgraph_ctxgc.graph.mistakes import USE_MIDDLEWARE, Lacks
 from langgraph_ctxgc.graph.retries import RetryingCall
 from langgraph_ctxgc.graph.shapes import messages_in
 from langgraph_ctxgc.graph.stopping import final_message, worth_a_look

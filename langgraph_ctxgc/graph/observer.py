@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import replace
-from functools import cached_property, lru_cache
+from functools import cached_property
 from itertools import takewhile
 from typing import Any
 
@@ -32,7 +32,6 @@ register_configure_hook(_current, inheritable=True)
 
 _PLAIN_WORDS = re.compile(r"\w[\w ]{0,59}")
 _SAMPLED_CHARACTERS = 1_000
-_system_tokens = lru_cache(maxsize=64)(count_tokens)
 
 
 class Observer(BaseCallbackHandler):
@@ -70,7 +69,7 @@ class Observer(BaseCallbackHandler):
 
     @cached_property
     def sent_as_logged(self) -> bool:
-        return not self._prompts or (len(self._prompts) == 1 and _alike(self._prompts[0], self._logged))
+        return not self._prompts or (len(self._prompts) == 1 and _alike(self._prompts[0], self.request.with_system))
 
     def report(self, collector: Collector) -> Request:
         """Correct the audit log and warn. Returns the request with what was learnt. May block."""
@@ -83,16 +82,12 @@ class Observer(BaseCallbackHandler):
                 collector.alerts.once(f"prompt of {node}", f"The node {node!r} {harm}")
         if not self._prompts:
             return request
-        entries = collector.overhead.observed(request.state, _system_of(self._prompts[0]))
+        entries = collector.system_prompts.observed(request.state, _system_of(self._prompts[0]))
         return replace(request, state=with_entries(request.state, entries))
-
-    @property
-    def _logged(self) -> Prompt:
-        return [*filter(None, [self.request.call.system]), *self.request.messages]
 
     def _tokens(self, prompt: Prompt) -> int:
         """A node that only adds system text is the common case, and needs no counting of the rest."""
-        logged, tools = self._logged, self.request.call.tool_tokens
+        logged, tools = self.request.with_system, self.request.call.tool_tokens
         theirs, ours = _system_of(prompt), _system_of(logged)
         if _alike(prompt[len(theirs) :], logged[len(ours) :]):
             return self.request.tokens + self._count(theirs) - self._count(ours)
@@ -100,10 +95,7 @@ class Observer(BaseCallbackHandler):
 
     def _count(self, messages: Prompt) -> int:
         prices = self.request.provider.media
-        return sum(
-            (_system_tokens if m.type == "system" else count_tokens)(text_of(m)) + besides_text(m, prices)
-            for m in messages
-        )
+        return sum(count_tokens(text_of(m)) + besides_text(m, prices) for m in messages)
 
     def _amend_log(self, sizes: Sequence[int]) -> None:
         """The first prompt takes the place of the logged request, and each further one is a call of its own."""
@@ -131,7 +123,7 @@ class Observer(BaseCallbackHandler):
                 f"{budget:,} nor any pin applies. {cure}"
             )
         tokens, prompt = max(zip(sizes, self._prompts, strict=True), key=lambda pair: pair[0])
-        undeclared = self._count(_system_of(prompt)) - self._count(_system_of(self._logged))
+        undeclared = self._count(_system_of(prompt)) - self._count(_system_of(self.request.with_system))
         if tokens - max(undeclared, 0) > budget:
             if self._ran_tools:
                 cure = "It is an agent of its own, so put the collector inside: gc.middleware() or gc.pre_model_hook()."

@@ -23,9 +23,9 @@ from langgraph_ctxgc.graph.channel import (
     with_private_key,
 )
 from langgraph_ctxgc.graph.errands import ErrandRunner
-from langgraph_ctxgc.graph.first_guesses import USE_MIDDLEWARE, Lacks
 from langgraph_ctxgc.graph.host import NodeSpec
 from langgraph_ctxgc.graph.internals import as_runnable
+from langgraph_ctxgc.graph.mistakes import USE_MIDDLEWARE, Lacks
 from langgraph_ctxgc.graph.observer import Observer
 from langgraph_ctxgc.graph.retries import RetryingCall
 from langgraph_ctxgc.graph.shapes import (

@@ -1,1 +1,1 @@
-"""What an agent cannot notice by itself: loops, repeated side effects and redone work. Knows no graph."""
+"""Guards against loops, repeated side effects and redone work. They know no graph."""

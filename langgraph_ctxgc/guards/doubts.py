@@ -1,4 +1,4 @@
-"""Fail closed: what makes the context doubtful, and the read-only check that lifts the doubt."""
+"""Holds back side effects while the collector is unsure of its own state, until a read-only check has run."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass

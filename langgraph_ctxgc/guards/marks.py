@@ -1,4 +1,4 @@
-"""How a guard signs the results it touches. The mark is metadata, so no tool output can forge it."""
+"""The metadata that a guard puts on a result that it refused or warned of. No tool output can forge it."""
 
 from dataclasses import replace
 

@@ -1,4 +1,4 @@
-"""How much an object is still worth: its recency, references, information and importance."""
+"""Scores each step by how recent, how often reused and how informative it is, for the passes."""
 
 import math
 from collections import Counter

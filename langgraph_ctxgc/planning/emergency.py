@@ -1,4 +1,4 @@
-"""When an ordinary plan does not fit: give up more, in the order of least harm."""
+"""The fallback for a plan that does not fit the budget: it cuts more, in the order of least harm."""
 
 from collections.abc import Iterator
 

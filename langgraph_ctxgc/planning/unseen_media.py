@@ -1,4 +1,4 @@
-"""What the user has attached since the last reply reaches the model, or the call fails and says why."""
+"""Checks that a plan keeps the attachments that the model has not seen yet."""
 
 from itertools import takewhile
 

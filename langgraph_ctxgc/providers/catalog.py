@@ -78,6 +78,8 @@ class Provider:
         return self.api in ("anthropic", "openai", "")
 
 
+OUTPUT_PRICE = 5
+"""Times the price of input."""
 GENERIC = Provider("generic", Cache(read=0.1, write=1.25, ttl=300))
 
 _AUTOMATIC = Cache(read=0.1, write=1, ttl=600)

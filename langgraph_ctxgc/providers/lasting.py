@@ -1,4 +1,4 @@
-"""What one message sets up for all that follow: tools that are added or removed, a setting, a sandbox."""
+"""Finds the messages that must stay because they add or remove tools, change a setting or open a sandbox."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any

@@ -1,4 +1,4 @@
-"""Everything that one search draws on: the history, and the steps that were moved out of it."""
+"""Searches the history together with the steps that were moved out of it."""
 
 import posixpath
 from collections.abc import Callable, Iterable

@@ -19,7 +19,7 @@ from langgraph_ctxgc.replay.report.page import write_html
 from langgraph_ctxgc.replay.report.recorder import record_report
 from langgraph_ctxgc.storage.audit import Event
 from langgraph_ctxgc.thread import Thread
-from langgraph_ctxgc.usage.budget import budget_in_words
+from langgraph_ctxgc.usage.lowered_limit import budget_in_words
 from langgraph_ctxgc.usage.totals import DEFAULT_PRICE
 
 _BASIS = (

@@ -7,11 +7,11 @@ from typing import Protocol
 
 from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 
+from langgraph_ctxgc.budget.schemas import schema_tokens
 from langgraph_ctxgc.calls.model_call import Errand, ModelCall
 from langgraph_ctxgc.context_gc import ContextGC
 from langgraph_ctxgc.errors import Alerts
 from langgraph_ctxgc.formats.unicode import sha256
-from langgraph_ctxgc.graph.schemas import schema_tokens
 from langgraph_ctxgc.history.heap import Heap
 from langgraph_ctxgc.history.objects import QUERY_TOOL, RECALL_TOOL
 from langgraph_ctxgc.replay.conditions import Conditions

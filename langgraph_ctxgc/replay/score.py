@@ -3,13 +3,12 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, fields, replace
 
-from langgraph_ctxgc.providers.catalog import Cache
+from langgraph_ctxgc.providers.catalog import OUTPUT_PRICE, Cache
 from langgraph_ctxgc.replay.cache import SimulatedCache
 from langgraph_ctxgc.replay.conditions import Conditions
 from langgraph_ctxgc.replay.policies import Prompt, PromptPolicy
 from langgraph_ctxgc.replay.recording import RecordedCall, Recording
 from langgraph_ctxgc.replay.reuse import Need
-from langgraph_ctxgc.usage.totals import OUTPUT_PRICE
 
 # Looking something up again is priced as one more model call: it reads the prompt from the cache, writes a short
 # tool call at five times the input price, and gets the text back, or the part of it that matters.

@@ -1,13 +1,13 @@
 """Works out each call's figures. They ride on its "call" event, so they cost no write of their own."""
 
 import threading
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 from cachetools import LRUCache
 
 from langgraph_ctxgc.budget.inputs import Policy, ViewInputs
+from langgraph_ctxgc.budget.schemas import schema_tokens
 from langgraph_ctxgc.calls.context import CallContext
 from langgraph_ctxgc.calls.model_call import CallOrigin
 from langgraph_ctxgc.calls.tool_spec import ToolSpec
@@ -20,8 +20,8 @@ from langgraph_ctxgc.state_keys import Entries, StateKey
 from langgraph_ctxgc.storage.audit import AuditScope, Event
 from langgraph_ctxgc.tokens import count_tokens
 from langgraph_ctxgc.usage import metrics
-from langgraph_ctxgc.usage.budget import budget_detail
 from langgraph_ctxgc.usage.figures import CallFigures
+from langgraph_ctxgc.usage.lowered_limit import budget_detail
 from langgraph_ctxgc.view.render import render
 from langgraph_ctxgc.view.view import View
 
@@ -72,14 +72,8 @@ class HelperBills:
 
 
 class Metering:
-    def __init__(
-        self,
-        budget: int | None,
-        own_tools: Sequence[ToolSpec],
-        schema_tokens: Callable[[Iterable[Any]], int],
-        helper_bills: HelperBills,
-    ) -> None:
-        self._budget, self._schema_tokens, self.helper_bills = budget, schema_tokens, helper_bills
+    def __init__(self, budget: int | None, own_tools: Sequence[ToolSpec], helper_bills: HelperBills) -> None:
+        self._budget, self.helper_bills = budget, helper_bills
         self._own_tools = [(spec.name, spec.description) for spec in own_tools]
 
     def measure_arrivals(self, context: CallContext) -> None:
@@ -89,7 +83,7 @@ class Metering:
         sent, ledger, heap = context.state.sent, _LEDGER.get(context.state), context.heap
         last, tools = heap.unchanged_through(sent.newest, sent.chain), context.call.tools
         own = {*(tool.name for tool in tools if self._is_ours(tool)), *([RECALL_TOOL] if context.call.recall else [])}
-        schemas = self._schema_tokens(tools) - self._schema_tokens(tool for tool in tools if not self._is_ours(tool))
+        schemas = schema_tokens(tools) - schema_tokens(tool for tool in tools if not self._is_ours(tool))
         calls = [(item, x) for item in context.just_happened for x in item.exchanges]
         ours = [x for _, x in calls if x.tool in own]
         repeats = [x for item, x in calls if x.tool not in own and _is_repeat(context, item, x)]

@@ -7,14 +7,13 @@ from typing import Literal, Self
 
 from langgraph_ctxgc.display import moment
 from langgraph_ctxgc.handoff.instruction import INSTRUCTION_TOKENS
+from langgraph_ctxgc.providers.catalog import OUTPUT_PRICE
 from langgraph_ctxgc.providers.usage import TokenCounts
 from langgraph_ctxgc.storage.audit import Event
 from langgraph_ctxgc.usage.figures import ASSUMED_WINDOW, CallFigures, Charge, charges
 
 DEFAULT_PRICE = 3.0
 """Dollars for a million uncached input tokens."""
-OUTPUT_PRICE = 5
-"""Times the price of input."""
 _SIDE_CALLS = ("helper", "handoff")
 _THREADS_NAMED = 3
 _TOKENS_SAVED = "tokens_saved is tokens_uncollected less tokens_sent, helper_tokens and handoff_tokens (the notes)."

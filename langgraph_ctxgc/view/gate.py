@@ -1,4 +1,4 @@
-"""When to commit. A commit breaks the prefix cache, so it waits for a moment when that is free, pays, or must be."""
+"""Decides when to commit. That breaks the prompt cache, so it waits until it is free, pays off or is forced."""
 
 from dataclasses import replace
 from typing import Literal
@@ -6,6 +6,7 @@ from typing import Literal
 from langgraph_ctxgc.budget.calibration import cache_is_off
 from langgraph_ctxgc.budget.inputs import ViewInputs
 from langgraph_ctxgc.history.objects import RECALL_TOOL
+from langgraph_ctxgc.providers.catalog import OUTPUT_PRICE
 from langgraph_ctxgc.state import Sent
 from langgraph_ctxgc.view.fixed import fixed_tokens, free_room
 from langgraph_ctxgc.view.view import View
@@ -13,7 +14,6 @@ from langgraph_ctxgc.view.view import View
 Reason = Literal["budget full", "cache cold", "saving beats rewrite", "requested", "history changed"]
 
 _WORTH_A_FREE_COMMIT = 0.12
-_OUTPUT_PRICE = 5
 
 
 def threshold(inputs: ViewInputs) -> float:
@@ -46,8 +46,8 @@ def reason_to_commit(view: View) -> Reason | None:
         return "cache cold"
     if any(exchange.tool == RECALL_TOOL for exchange in view.heap.objects[-1].exchanges):
         return None  # The agent is short of context just now, and a search leaves out what is still in sight.
-    # The alternative is to commit later, not never. As in any stock-keeping problem, the cost per call is least
-    # when what carrying the garbage has cost since the last commit equals the price of one rewrite.
+    # We commit once resending old messages has cost as much as rebuilding the cache would. The alternative is to
+    # commit later, not never, and at this point the cost per call is least.
     rewrite = (cache.write - cache.read) * (_expected_after(view) - inputs.overhead)
     return "saving beats rewrite" if sent.carried >= rewrite + _note_price(view) else None
 
@@ -57,7 +57,7 @@ def _note_price(view: View) -> float:
     price, cache = view.inputs.policy.handoff, view.inputs.provider.cache
     if price is None:
         return 0
-    return view.state.sent.tokens * cache.read + price.instruction * cache.write + price.note * _OUTPUT_PRICE
+    return view.state.sent.tokens * cache.read + price.instruction * cache.write + price.note * OUTPUT_PRICE
 
 
 def record_sending(view: View, *, committed: bool) -> Sent:

@@ -1,4 +1,4 @@
-"""A result in the room that a trim gives it: a table, a preview, the ends of a log, or a first page."""
+"""Writes the short form of a large result: a table, a preview, the ends of a log, or a first page."""
 
 import re
 from typing import Any

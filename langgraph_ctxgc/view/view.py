@@ -1,4 +1,4 @@
-"""The request: a pure function of the history and the collector's state."""
+"""Builds the request from the history and the collector's state, and from nothing else."""
 
 from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence

@@ -1,4 +1,4 @@
-"""Errors for putting a part of the package where another belongs. LangChain's own would not name the cure."""
+"""Clear errors for common mistakes, such as `middleware=[gc]`. LangChain's own would not name the cure."""
 
 from collections.abc import Callable
 from typing import Any, NoReturn, TypeVar

@@ -1,4 +1,4 @@
-"""Notice a system prompt that defeats the cache by changing, and an overhead that leaves too little of the budget."""
+"""Notice a system prompt that defeats the cache by changing from call to call."""
 
 import threading
 import zlib
@@ -10,7 +10,6 @@ from typing import NamedTuple
 from cachetools import LRUCache
 from langchain_core.messages import BaseMessage
 
-from langgraph_ctxgc.budget.room import lacking_room
 from langgraph_ctxgc.calls.context import CallContext
 from langgraph_ctxgc.errors import Alerts
 from langgraph_ctxgc.formats.unicode import encodable
@@ -18,7 +17,6 @@ from langgraph_ctxgc.providers.blocks import text_of
 from langgraph_ctxgc.providers.catalog import Cache, Provider
 from langgraph_ctxgc.state import State
 from langgraph_ctxgc.state_keys import Entries, StateKey
-from langgraph_ctxgc.view.view import View
 
 # One change is a deployment or midnight. The count rises with each change and falls with each call without one.
 _CHANGES_UNTIL_UNSTABLE = 3
@@ -44,35 +42,20 @@ def counting_on_cache(provider: Provider, state: State) -> Provider:
     return replace(provider, cache=Cache.preset("none")) if unstable else provider
 
 
-class Overhead:
+class SystemPrompts:
     def __init__(self, alerts: Alerts) -> None:
         self._alerts = alerts
         # The state holds only a checksum, and saying where two texts differ takes the earlier one.
         self._texts: LRUCache[int, str] = LRUCache(_REMEMBERED_CHARACTERS, len)
         self._lock = threading.Lock()
 
-    def watch_system_prompt(self, context: CallContext) -> None:
-        call, heap = context.call, context.heap
-        if call.overhead is None:  # Otherwise the system text is out of sight.
-            system = [*filter(None, [call.system]), *heap.history[: heap.head]]
-            context.keep(self._compare(_KNOWN, context.state, system))
+    def watch(self, context: CallContext) -> None:
+        if context.call.overhead is None:  # Otherwise the system text is out of sight.
+            context.keep(self._compare(_KNOWN, context.state, context.system_messages))
 
     def observed(self, state: State, system: Sequence[BaseMessage]) -> Entries:
         """Take note of the system messages that a node really sent."""
         return self._compare(_OBSERVED, state, system)
-
-    def warn_if_crowded(self, context: CallContext, view: View) -> None:
-        budget, overhead = view.inputs.budget, view.inputs.overhead
-        if (lacking := lacking_room(budget, overhead)) and context.call.origin.store:
-            known = context.state.calibration
-            lowered = known.scale > 1 or known.hidden or known.ceiling
-            size = f"{budget:,} tokens" + (" (what the provider's count leaves of it)" if lowered else "")
-            self._alerts.once(
-                "crowded",
-                f"The budget is too small: system text and tool schemas take {overhead:,} of its {size}, so "
-                f"results are cut short and commits will be frequent. Raise it by at least {lacking:,}, bind fewer "
-                "tools or shorten the system prompt.",
-            )
 
     def _compare(self, key: StateKey[_Seen], state: State, system: Sequence[BaseMessage]) -> Entries:
         before = key.get(state)

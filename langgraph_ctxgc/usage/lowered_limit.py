@@ -1,4 +1,4 @@
-"""The budget that the user set, beside the smaller limit that a call had."""
+"""Logs and explains why a call's limit was below the budget that the user set."""
 
 from collections.abc import Mapping
 from typing import Any

@@ -1,4 +1,4 @@
-"""Before a model call: the passages out of sight that bear on what the user or the agent has just said."""
+"""Automatic retrieval: finds the folded passages that bear on what the user or the agent has just said."""
 
 import re
 from contextlib import suppress
