@@ -1,4 +1,4 @@
-"""Erasing a user: the facts of their namespace, and the threads that ran for them."""
+"""Erases a user: the facts of their namespace, and the threads that ran for them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -29,7 +29,7 @@ class Erasure:
 
 @patiently()
 def erase(stores: Stores, name: str, keeper: FactKeeper, ownership: Ownership, *, dry_run: bool) -> Erasure:
-    """What tells that a thread belongs to the user goes last, so a second run finds all that a crash left."""
+    """Erase a user from every store. A thread's mark of ownership goes last, so a rerun finds what a crash left."""
     if name is None:  # which elsewhere stands for the facts of everyone
         raise InputError("Name the namespace to erase, such as a user's id.")
     namespace, threads, unowned, facts = Scope(name), set[str](), set[str](), 0
@@ -83,7 +83,7 @@ def _find_threads(holders: Sequence[Store], name: str, ownership: Ownership) -> 
 
 
 def _with_its_checkpoints(store: Store) -> Store:
-    """A collector may have opened a GCSaver's database by its path or URL."""
+    """A store that also deletes the checkpoints in its database, if a GCSaver keeps any there."""
     if store.has_saver or "checkpoints" not in store.database.tables():
         return store
     return Store(store.database, checkpointer=Embedded(store.database, None))

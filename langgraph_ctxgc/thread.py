@@ -28,7 +28,7 @@ from langgraph_ctxgc.rollback.undo import ask_to_undo
 from langgraph_ctxgc.state import Failure, State
 from langgraph_ctxgc.storage.audit import Event, in_order
 from langgraph_ctxgc.storage.store import Store
-from langgraph_ctxgc.storage.stores import erase
+from langgraph_ctxgc.storage.stores import erase_thread
 from langgraph_ctxgc.thread_log import ThreadLog
 from langgraph_ctxgc.tokens import count_tokens
 from langgraph_ctxgc.usage.period import When
@@ -109,7 +109,7 @@ class Thread:
         """Erase the thread's transcript, audit log, pins, operations and own facts, beside another kind of saver."""
         if self._store.has_saver:
             raise SettingsError("The store holds this thread's checkpoints too. Use the GCSaver's delete_thread.")
-        erase(self._store, self.id)
+        erase_thread(self._store, self.id)
 
     def namespaces(self) -> list[str]:
         """Those with model calls. The top graph's is empty; each run of a subgraph or sub-agent has its own."""

@@ -53,7 +53,7 @@ class FactAccess:
 
     @property
     def home(self) -> Scope | None:
-        """Where what is learned here goes."""
+        """The scope in which a call stores its facts."""
         return self.shared or self.thread
 
     @property
@@ -61,11 +61,13 @@ class FactAccess:
         return [*dict.fromkeys(filter(None, [self.shared, self.thread, Scope()]))]
 
     def home_of(self, kind: str) -> Scope | None:
-        """Another thread would take progress for its own."""
+        """The scope for a type of fact. Progress stays in its thread, or another would take it for its own."""
         return self.thread if kind == "progress" else self.home
 
 
 class FactEngines(ForkAware):
+    """Opens one engine for each store, and tells which scopes a call may use."""
+
     def __init__(
         self,
         memory: Memory | None,
@@ -101,6 +103,7 @@ class FactEngines(ForkAware):
         return origin.store is not None and (self.asked or origin.store.database.durable)
 
     def at(self, origin: CallOrigin) -> FactAccess | None:
+        """The facts of a call, or None where it can have none."""
         if not (origin.store and self.possible_at(origin)):
             return None
         thread = None if origin.thread_id is None else Scope(thread_id=origin.thread_id, agent=origin.namespace)
@@ -109,7 +112,7 @@ class FactEngines(ForkAware):
         return FactAccess(self._engine(origin.store), shared, thread, anonymous)
 
     def ask(self, origin: CallOrigin) -> FactAccess:
-        """For the application and the agent's tool."""
+        """Like `at`, for the application and the agent's tool. Using either turns facts on."""
         self.asked = True
         access = self.at(origin)
         assert access

@@ -123,14 +123,14 @@ class Facts:
         return self._access().engine
 
     def _scope(self, namespace: str | None) -> Scope | None:
-        """Where to read."""
+        """The scope to read."""
         if namespace is not None:
             return Scope(namespace)
         access = self._access()
         return access.home or (None if access.anonymous else Scope())
 
     def _owner(self, namespace: str | None) -> Scope | None:
-        """Where to write. Never among everyone's for want of an id."""
+        """The scope to write to. A missing id never makes a fact everyone's."""
         access = self._access()
         if namespace is not None or access.home or access.at_start_up:
             return self._scope(namespace)

@@ -77,12 +77,12 @@ def _concerns(fact: Fact, files: Collection[str], symbols: Collection[str]) -> b
 
 
 def _without(text: str, common: set[str]) -> str:
-    """A word that is everywhere, such as a speaker's name, draws every short fact that holds it near the query."""
+    """A query without its common words. One such as a speaker's name would bring every short fact near."""
     return " ".join(word for word in text.split() if not ((own := query_terms(word)) and common.issuperset(own)))
 
 
 def _best_rows(found: Sequence[Postings], rarity: Sequence[float], words: int, pool: int, skip: set[int]) -> list[int]:
-    """A first cut by the rarity of what matched. The groups after the words are identifiers, and all words at once."""
+    """The `pool` rows that match the rarest terms. In `found`, identifiers and the whole query follow `words`."""
     scores: defaultdict[int, float] = defaultdict(float)
     for i, (postings, rare) in enumerate(zip(found, rarity, strict=True)):
         worth = rare if i < words else 10 * rare
@@ -92,7 +92,7 @@ def _best_rows(found: Sequence[Postings], rarity: Sequence[float], words: int, p
 
 
 def _lift_answers(table: FactTable, matches: dict[int, Match], now: float) -> None:
-    """In a stored conversation, a question often has the query's words and the next turn has the answer."""
+    """Raise the score of the fact that follows a matching question: in a stored conversation, the answer."""
     for seq, asked in heapq.nlargest(_QUESTIONS_FOLLOWED, matches.items(), key=lambda item: item[1].score):
         if asked.fact.scope is None or not any(mark in asked.fact.fact[-100:] for mark in "?？"):
             continue
@@ -103,7 +103,7 @@ def _lift_answers(table: FactTable, matches: dict[int, Match], now: float) -> No
 
 
 def _distinct(matches: Sequence[Match]) -> list[Match]:
-    """Several scopes may hold the same fact."""
+    """The first match of each fact, since several scopes may hold the same."""
     first: dict[str, Match] = {}
     for match in matches:
         first.setdefault(match.fact.id, match)

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+from langchain_core.utils.iter import batch_iterate
+
 from langgraph_ctxgc.facts.chroma import Chroma
 from langgraph_ctxgc.facts.encoder import Encoder
 from langgraph_ctxgc.facts.fact import Scope
@@ -12,7 +14,7 @@ _MOST_CHANGES = 20 * _BATCH
 
 
 def catch_up(chroma: Chroma, table: FactTable, encoder: Encoder, scope: Scope, since: Version | None) -> Iterator[None]:
-    """Yields after each batch, where it is safe to stop. `since` is the version that Chroma is known to hold."""
+    """Embed and remove what differs, given the version that Chroma holds. It is safe to stop at each yield."""
     changes = table.changes(scope, since) if since else None
     # Chroma is read before SQL, so that what another process has just indexed is never taken for a leftover.
     if changes is None or len(changes) > _MOST_CHANGES:
@@ -23,7 +25,7 @@ def catch_up(chroma: Chroma, table: FactTable, encoder: Encoder, scope: Scope, s
         present, current = chroma.ids(scope, ids), {f.id: seq for seq, f in table.by_id(scope, ids).items()}
     chroma.remove(scope, list(present - current.keys()))
     missing = sorted(seq for fact_id, seq in current.items() if fact_id not in present)
-    for start in range(0, len(missing), _BATCH):
-        if facts := table.by_row(scope, missing[start : start + _BATCH]).values():
+    for batch in batch_iterate(_BATCH, missing):
+        if facts := table.by_row(scope, batch).values():
             chroma.add(scope, encoder.facts(facts))
         yield

@@ -19,8 +19,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 from urllib.parse import urlsplit
 
+from langchain_core.utils.iter import batch_iterate
+
 from langgraph_ctxgc.facts.chunks import MOST_PASSAGES
-from langgraph_ctxgc.facts.fact import Scope, digest
+from langgraph_ctxgc.facts.fact import Scope, short_hash
 from langgraph_ctxgc.facts.index_files import blank_unused_slots
 from langgraph_ctxgc.storage.database import Database
 from langgraph_ctxgc.storage.process import ForkAware, inherited
@@ -43,7 +45,7 @@ _FORKED = "embedded Chroma was started before this process forked. Start it afte
 
 
 def embedded_folder(database: Database) -> Path | None:
-    """Vectors give away much of their text, so an encrypted store keeps none on disk."""
+    """Where embedded Chroma keeps its files. None for an encrypted store: vectors give away much of a text."""
     if database.path is None or database.codec.encrypted:
         return None
     return database.path.with_name(database.path.name + ".chroma")
@@ -51,7 +53,7 @@ def embedded_folder(database: Database) -> Path | None:
 
 class Chroma(ForkAware):
     def __init__(self, store_id: str, server: str | ClientAPI | None, folder: Path | None) -> None:
-        """An embedded folder is unsafe across processes: the first to lock it has it, the others index in memory."""
+        """Connect to a server, or embed Chroma. The first to lock the folder uses it, and others use memory."""
         import chromadb.config
         from filelock import FileLock, Timeout
 
@@ -88,7 +90,7 @@ class Chroma(ForkAware):
         self.watch_forks()
 
     def after_fork_in_child(self) -> None:
-        """The client and the lock on the folder stay the parent's. This object fails from now on."""
+        """Leave the client and the folder's lock to the parent. This object fails from now on."""
         inherited.append(vars(self).copy())
         self._client, self._collections, self._lock = cast("ClientAPI", None), {}, None
         self._writing = threading.Lock()
@@ -106,22 +108,23 @@ class Chroma(ForkAware):
         collection = self._collections[self._name(scope)]
         if among is None:
             return set(map(_fact_id, self._all_ids(collection, _filter(scope))))
-        pages = (collection.get(page, include=[], limit=self._page) for page in self._pages(_entries(scope, among)))
+        asked = batch_iterate(self._page, _entries(scope, among))
+        pages = (collection.get(ids, include=[], limit=self._page) for ids in asked)
         return {_fact_id(entry) for page in pages for entry in page["ids"]}
 
     def add(self, scope: Scope, facts: Mapping[str, Sequence[Vector]]) -> None:
-        """Fact ids with a vector for each of their passages."""
+        """Store facts, given as ids with a vector for each of their passages."""
         # A fact counts as indexed once its first passage is, so that one is written last and removed last.
         entries = [entry for fact_id, own in facts.items() for entry in _entries(scope, [fact_id], len(own))][::-1]
         vectors: Any = [vector for own in facts.values() for vector in own][::-1]
-        owner = {"scope": scope.key, "thread": digest(scope.thread_id)}
-        for ids, own in zip(self._pages(entries), self._pages(vectors), strict=True):
+        owner = {"scope": scope.key, "thread": short_hash(scope.thread_id)}
+        for ids, own in zip(batch_iterate(self._page, entries), batch_iterate(self._page, vectors), strict=True):
             owners: Any = None if scope.thread_id is None else [owner] * len(ids)
             with self._writing:
                 self._collections[self._name(scope)].upsert(ids, own, owners)
 
     def remove(self, scope: Scope, ids: Sequence[str]) -> None:
-        for page in self._pages(_entries(scope, ids, MOST_PASSAGES)[::-1]):
+        for page in batch_iterate(self._page, _entries(scope, ids, MOST_PASSAGES)[::-1]):
             with self._writing:
                 self._collections[self._name(scope)].delete(page)
 
@@ -142,7 +145,7 @@ class Chroma(ForkAware):
 
     def purge_thread(self, thread_id: str) -> None:
         if threads := self._threads():
-            threads.delete(where={"thread": digest(thread_id)})
+            threads.delete(where={"thread": short_hash(thread_id)})
 
     def purge_namespace(self, scope: Scope) -> None:
         from chromadb.errors import NotFoundError
@@ -192,9 +195,6 @@ class Chroma(ForkAware):
     def _create(self, name: str, fingerprint: Vector) -> Collection:
         metadata = {**_INDEX, "sketch": " ".join(f"{x:.3g}" for x in _sketch(fingerprint)), "size": len(fingerprint)}
         return self._client.get_or_create_collection(name, metadata=metadata, embedding_function=None)
-
-    def _pages(self, items: list[Any]) -> list[list[Any]]:
-        return [items[start : start + self._page] for start in range(0, len(items), self._page)]
 
     def _all_ids(self, collection: Collection, where: Any) -> list[str]:
         ids: list[str] = []
@@ -256,7 +256,7 @@ def _sketch(vector: Vector) -> Vector:
 
 
 def _alike(one: Vector, other: Vector) -> bool:
-    """Hosted embedders never give quite the same vector twice."""
+    """Whether two vectors are nearly equal. Hosted embedders never give quite the same one twice."""
     return len(one) == len(other) and math.dist(one, other) <= 0.1 * math.hypot(*one)
 
 

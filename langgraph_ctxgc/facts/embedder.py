@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from langchain_core.embeddings import Embeddings
+from langchain_core.utils.iter import batch_iterate
 
 ENGLISH_MODEL = "Xenova/all-MiniLM-L6-v2"
 _MAX_TOKENS = 256
@@ -32,8 +33,7 @@ class OnnxEmbeddings(Embeddings):
         # A batch is padded to its longest text, so texts of like length go together.
         order = sorted(range(len(texts)), key=lambda i: len(texts[i]))
         vectors: dict[int, list[float]] = {}
-        for start in range(0, len(order), _BATCH):
-            batch = order[start : start + _BATCH]
+        for batch in batch_iterate(_BATCH, order):
             vectors.update(zip(batch, self._embed([texts[i] for i in batch]), strict=True))
         return [vectors[i] for i in range(len(texts))]
 
@@ -64,7 +64,7 @@ class OnnxEmbeddings(Embeddings):
 
     @property
     def _session(self) -> Any:
-        """One for each process, since a session's threads stay with the parent at a fork."""
+        """This process's onnxruntime session. After a fork, a session's threads stay with the parent."""
         return self._sessions.get(os.getpid()) or self._sessions.setdefault(os.getpid(), self._load())
 
     def _load(self) -> Any:

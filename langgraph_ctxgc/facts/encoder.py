@@ -1,4 +1,4 @@
-"""Makes any embedder's vectors comparable: it tells one embedder from another, and puts cosines on one scale."""
+"""Embeds facts and queries with any embedder, tells one embedder from another, and puts cosines on one scale."""
 
 from __future__ import annotations
 
@@ -39,7 +39,7 @@ class Encoder:
         return {fact_id: [next(vectors) for _ in own] for fact_id, own in texts.items()}
 
     def calibrated(self, cosine: float) -> float:
-        """0 for unrelated texts, and 1 for the same."""
+        """A cosine, scaled so that unrelated texts get 0 and equal ones 1."""
         return (cosine - self._unrelated) / (1 - self._unrelated)
 
     @cached_property

@@ -1,4 +1,4 @@
-"""The facts of one store, as the collector uses them: every call names its scopes."""
+"""Adds and searches the facts of one store. Every method is told which scopes to use."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ class Correction:
 
 
 class FactEngine(ForkAware):
-    """Searches by full text alone, and needs neither Chroma nor an embedder, until `search_by_meaning` is called."""
+    """A store's facts and indexes. It searches by full text alone until `search_by_meaning` is called."""
 
     def __init__(
         self,
@@ -56,7 +56,7 @@ class FactEngine(ForkAware):
         self.watch_forks()
 
     def search_by_meaning(self) -> None:
-        """The user has asked for facts. The embedder and Chroma start in the background once there is a fact."""
+        """Turn on the vector index. The embedder and Chroma start in the background once there is a fact."""
         with self._lock:
             self._vectors = self._vectors or VectorIndex(self.table, self._embeddings, self._chroma)
 
@@ -82,7 +82,7 @@ class FactEngine(ForkAware):
         return self._vectors is None or self._vectors.holds(heads)
 
     def copy_shared_to(self, other: FactEngine) -> None:
-        """Hand over from a store in memory, which stood in until the real one was known."""
+        """Copy the shared facts out of a store in memory, which stood in until the real one was known."""
         for scope in list(self._shared):
             other.add(scope, self.table.all(scope))
 
@@ -102,7 +102,7 @@ class FactEngine(ForkAware):
         found = []
         for fact_id in sorted(set(sent) - standing):
             for scope in scopes:
-                if old := self.table.last_telling(scope, fact_id):
+                if old := self.table.latest_even_if_ended(scope, fact_id):
                     newer = self.table.by_subject(scope, [old.subject] if old.subject else [])
                     found.append(Correction(old, next((new for new in newer if new.holds_at(now)), None)))
                     break

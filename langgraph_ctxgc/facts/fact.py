@@ -15,7 +15,7 @@ MAX_CHARS = 100_000
 _LATEST_TIME = 253_370_764_800  # the year 9999: anything later cannot be shown as a date
 
 
-def digest(*parts: str | None) -> str:
+def short_hash(*parts: str | None) -> str:
     return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:20]
 
 
@@ -33,7 +33,7 @@ class Scope:
 
     @cached_property
     def key(self) -> str:
-        return digest(self.namespace, self.thread_id, self.agent)
+        return short_hash(self.namespace, self.thread_id, self.agent)
 
 
 @dataclass(frozen=True)
@@ -82,7 +82,7 @@ class Fact:
     @cached_property
     def id(self) -> str:
         """The same for the same words on the same subject, so that duplicates merge."""
-        return digest(canonical(self.fact), canonical(self.subject or ""))
+        return short_hash(canonical(self.fact), canonical(self.subject or ""))
 
     @property
     def searchable(self) -> str:

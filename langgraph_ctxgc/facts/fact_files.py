@@ -1,4 +1,4 @@
-"""Fact files: YAML or JSON Lines, as this package writes them and as people save them."""
+"""Reads and writes files of facts, in YAML or JSON Lines."""
 
 import json
 import os
@@ -83,7 +83,7 @@ def _wrapper_key(value: Any) -> Any:
 
 
 def _json_facts(path: str, text: str) -> Iterator[Fact]:
-    """Any number of JSON values, each a fact, a list of facts or a wrapper around such a list."""
+    """The facts in any number of JSON values, each a fact, a list of facts or a wrapper around such a list."""
     for record in parse_records(text, path):
         key = _wrapper_key(record.value)
         if key is not None:
@@ -106,7 +106,7 @@ def _yaml_facts(path: str, text: str) -> Iterator[Fact]:
 
 @contextmanager
 def _located(path: str, where: int | JsonNode) -> Iterator[None]:
-    """Finding a line of JSON takes a scan, so it is done only for an error."""
+    """Adds the file and line to an InputError. Finding a line of JSON takes a scan, so it waits for one."""
     try:
         yield
     except InputError as error:
@@ -146,7 +146,7 @@ def _yaml_records(path: str, text: str) -> Records:
 
 
 def _plain(node: Any) -> Any:
-    """Scalars stay text: to YAML's own rules `source: no` is False and `subject: 1.10` is 1.1."""
+    """A YAML node as dicts, lists and text. By YAML's own rules, `no` would be False and `1.10` be 1.1."""
     if node.id == "mapping":
         return {str(key.value): _plain(value) for key, value in node.value}
     if node.id == "sequence":

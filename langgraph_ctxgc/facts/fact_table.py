@@ -1,4 +1,4 @@
-"""The truth about facts. Rows are added and ended, never changed, so every version of a scope can be had again."""
+"""Stores facts in SQL. Rows are added and ended, never changed, so every version of a scope can be had again."""
 
 import json
 import threading
@@ -9,13 +9,14 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from cachetools import LRUCache
+from langchain_core.utils.iter import batch_iterate
 
 from langgraph_ctxgc.errors import InputError
-from langgraph_ctxgc.facts.fact import Fact, Scope, canonical, digest
+from langgraph_ctxgc.facts.fact import Fact, Scope, canonical, short_hash
 from langgraph_ctxgc.facts.fulltext import FullText, Postings
 from langgraph_ctxgc.storage.database import Database, Transaction, lock_thread
 from langgraph_ctxgc.storage.opening import open_database
-from langgraph_ctxgc.storage.process import Steps, interrupt_safe
+from langgraph_ctxgc.storage.process import Yields, interrupt_safe
 
 _SCHEMA = [
     "CREATE TABLE ctxgc_facts (seq INTEGER PRIMARY KEY AUTOINCREMENT, scope TEXT NOT NULL, thread_id TEXT, "
@@ -68,8 +69,8 @@ class FactTable:
         self._answers_lock = threading.Lock()
 
     @interrupt_safe
-    def as_of_now(self, scopes: Sequence[Scope]) -> Steps[None]:
-        """For reading these scopes alone: their heads are read once, and answers under the same heads are reused."""
+    def as_of_now(self, scopes: Sequence[Scope]) -> Yields[None]:
+        """Caches reads within the block, which may use only these scopes. Their versions are read once."""
         heads = self.heads(scopes)
         try:
             _known_heads.set(heads)
@@ -153,7 +154,7 @@ class FactTable:
         where = "scope = ? AND subject IS NOT NULL AND ended IS NULL ORDER BY added DESC LIMIT ?"
         return [fact.subject for fact in self._select(scope, where, [scope.key, count]).values() if fact.subject]
 
-    def last_telling(self, scope: Scope, fact_id: str) -> Fact | None:
+    def latest_even_if_ended(self, scope: Scope, fact_id: str) -> Fact | None:
         """A fact as it last stood, even if it has ended."""
         return next(reversed(self._select(scope, "id = ? AND scope = ?", [fact_id, scope.key]).values()), None)
 
@@ -179,7 +180,7 @@ class FactTable:
             return self._private_index(scope).find(scope, groups)
 
     def _private_index(self, scope: Scope) -> FullText:
-        """An encrypted store keeps its full-text index in memory, and catches it up before each search."""
+        """An encrypted store's full-text index, which is kept in memory and brought up to date here."""
         text = self._private_text = self._private_text or FullText(open_database(None), beside_facts=False)
         head = self.head(scope)
         seen, rows = self._private_rows.get(scope, (None, set[int]()))
@@ -223,9 +224,7 @@ class FactTable:
 
     def _current(self, scope: Scope, column: str, values: Iterable[object]) -> dict[int, Fact]:
         found: dict[int, Fact] = {}
-        wanted = list(values)
-        for start in range(0, len(wanted), _MOST_PARAMETERS):
-            batch = wanted[start : start + _MOST_PARAMETERS]
+        for batch in batch_iterate(_MOST_PARAMETERS, values):
             # The concatenation keeps the planner off the index by scope, which would read all of a large scope.
             where = f"{column} IN ({', '.join('?' * len(batch))}) AND scope || '' = ? AND ended IS NULL"
             found |= self._select(scope, where, [*batch, scope.key])
@@ -251,7 +250,7 @@ class FactTable:
 
 
 def store_id_of(database: Database) -> str | None:
-    """None for a store that has never had facts. It is left without their tables."""
+    """The id that names a store's vectors. None if it has never had facts; no table is made for it."""
     if not database.has_component("facts"):
         return None
     with database.read() as tx:
@@ -259,7 +258,7 @@ def store_id_of(database: Database) -> str | None:
 
 
 def copy_thread(database: Database, source: str, target: str, agents: Iterable[str]) -> None:
-    """The facts that stand in one thread become the first version of another's."""
+    """Copy the current facts of one thread into another, as its first version."""
     facts: list[Fact] = []
     table = FactTable(database, clock=lambda: max(fact.ts for fact in facts))
     for agent in agents:
@@ -279,4 +278,4 @@ def erase_namespace(database: Database, scope: Scope, *, dry_run: bool) -> int:
 
 
 def _subject(subject: str | None) -> str | None:
-    return subject and digest(canonical(subject))
+    return subject and short_hash(canonical(subject))

@@ -58,7 +58,7 @@ class FullText:
             tx.executemany("DELETE FROM ctxgc_fact_terms WHERE rowid = ?", [(row,) for row in rows])
 
     def find(self, scope: Scope, groups: Sequence[Sequence[str]]) -> list[Postings]:
-        """For each group, which must not be empty, the facts that hold all its terms."""
+        """For each group of terms, which must not be empty, the facts that hold all of them."""
         with self._database.read() as tx:
             if self._sqlite:
                 return [_sqlite_postings(tx, " AND ".join(_tokens(scope, group))) for group in groups]

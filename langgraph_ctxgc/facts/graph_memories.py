@@ -1,4 +1,4 @@
-"""Memories in the graph's own store, where langmem keeps them, as notes for the prompt. They are only ever read."""
+"""Brings memories from the graph's own store, where langmem keeps them, into the prompt. It only reads them."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from langgraph_ctxgc.calls.model_call import CallOrigin
 from langgraph_ctxgc.errors import Alerts
 from langgraph_ctxgc.facts.access import run_value
 from langgraph_ctxgc.facts.fact import MAX_CHARS, Fact, Scope
-from langgraph_ctxgc.facts.redact import redact
+from langgraph_ctxgc.facts.redact import cause_of, redact
 from langgraph_ctxgc.facts.retrieval import FOR_A_REQUEST, WITHDRAWN, in_sight, note_of
 from langgraph_ctxgc.formats.unicode import encodable
 from langgraph_ctxgc.history.heap import Heap
@@ -90,7 +90,7 @@ class GraphMemories:
         try:
             return in_background(lambda: _look_up(store, namespace, request, sent, now), "ctxgc-query").result(_SECONDS)
         except Exception as error:  # A store may raise anything.
-            cause = redact(f"{type(error).__name__}: {error}")[:300]
+            cause = cause_of(error)
             self._alerts.once("memories", f"The graph's store failed, so a request goes without memories ({cause}).")
             return _Found({}, {})
 
@@ -111,7 +111,7 @@ def _look_up(store: Any, namespace: Namespace, request: str, sent: Sequence[str]
 
 
 def _read(store: Any, namespace: Namespace, query: str) -> Iterator[Any]:
-    """A store with an index gives the closest first. Without one, the memory that matters may be on any page."""
+    """A namespace's items: the closest page from a store with an index, or else all pages up to a limit."""
     for offset in range(0, _MOST_READ, _PAGE):
         yield from (page := store.search(namespace, query=query or None, limit=_PAGE, offset=offset))
         if len(page) < _PAGE or page[-1].score is not None:
@@ -119,7 +119,7 @@ def _read(store: Any, namespace: Namespace, query: str) -> Iterator[Any]:
 
 
 def _by_words(facts: Mapping[str, Fact], query: str, now: float) -> list[str]:
-    """The slots of those that bear on the query, by the very measure that stored facts must meet."""
+    """The slots of the memories that match the query's words, by the measure that stored facts must meet."""
     from langgraph_ctxgc.facts.engine import FactEngine
 
     if not facts:
@@ -136,7 +136,7 @@ def _slot(item: Any) -> str:
 
 
 def _as_fact(item: Any) -> Fact | None:
-    """langmem wraps a memory in `content` once or twice, and may name its schema under `kind`."""
+    """A memory as a fact. langmem wraps it in `content` once or twice, and may name its schema under `kind`."""
     if item is None:
         return None
     value, kind = item.value, "memory"

@@ -1,4 +1,4 @@
-"""Chroma fills a new index's files from uninitialised memory, which can hold any text that the process has handled."""
+"""Blanks the unused parts of Chroma's index files. Chroma fills them from memory that may hold any text."""
 
 import struct
 from contextlib import suppress
@@ -9,7 +9,7 @@ _KNOWN_VERSION, _LENGTH_BYTES = 1, 4
 
 
 def blank_unused_slots(folder: Path) -> None:
-    """Nothing may write to the indexes meanwhile."""
+    """Overwrite the slots that hold no vector. Nothing may write to the indexes meanwhile."""
     for header in folder.glob("*/header.bin"):
         with suppress(FileNotFoundError, struct.error):
             version, _, _, used, slot = _HEADER.unpack_from(header.read_bytes())

@@ -45,7 +45,7 @@ class FactKeeper:
         return purge(database, thread_ids, namespace, self.chroma)
 
     def compact(self, database: Database) -> None:
-        """SQLite's full-text index only marks the terms of a deleted fact as gone, until it is merged."""
+        """Merge SQLite's full-text index, which until then only marks a deleted fact's terms as gone."""
         if database.dialect == "sqlite" and database.has_component("fact terms"):
             with database.write() as tx:
                 tx.execute("INSERT INTO ctxgc_fact_terms (ctxgc_fact_terms) VALUES ('optimize')")

@@ -7,7 +7,7 @@ from langgraph_ctxgc.calls.context import CallContext
 from langgraph_ctxgc.calls.tool_spec import STRING, ToolRun, ToolSpec
 from langgraph_ctxgc.errors import InputError
 from langgraph_ctxgc.facts.access import FactAccess, FactEngines
-from langgraph_ctxgc.facts.fact import Evidence, Fact, digest
+from langgraph_ctxgc.facts.fact import Evidence, Fact, short_hash
 from langgraph_ctxgc.facts.redact import redact
 from langgraph_ctxgc.formats.unicode import sha256
 from langgraph_ctxgc.history.objects import Exchange, HeapObject
@@ -96,4 +96,4 @@ def _blocks(step: HeapObject, now: float) -> Iterator[Fact]:
 
 
 def _subject(exchange: Exchange) -> str:
-    return digest(exchange.action.subject)
+    return short_hash(exchange.action.subject)

@@ -29,7 +29,7 @@ class Match:
 
 
 def match(query: Query, facts: Sequence[Fact], cosines: Mapping[str, float], floor: float) -> list[Match]:
-    """Fuse scores, not ranks, so that a half with a clear winner outvotes a half that is guessing.
+    """Score each fact for a query. Adding scores, not ranks, lets a clear winner in one index prevail.
 
     `floor` is the cosine that a fact with none is known not to exceed.
     """
@@ -61,13 +61,16 @@ def best_first(matches: Sequence[Match], now: float) -> list[Match]:
 
 
 def weight(fact: Fact, now: float) -> float:
-    """Enough to settle a close call, never enough to bury a clearly better match."""
+    """A factor for confidence and age: enough to settle a close call, never to bury a clearly better match."""
     freshness: float = 0.5 ** (max(now - fact.ts, 0) / _HALF_LIFE)
     return (0.6 + 0.4 * fact.confidence) * (0.9 + 0.1 * freshness)
 
 
 def _is_relevant(in_query: int, in_fact: int, shared: int, cosine: float) -> bool:
-    """By counts of terms and the cosine, 0 if unknown. Never by rank: an unrelated query has a best match too."""
+    """Whether a fact shares enough terms or meaning with a query. `cosine` is 0 if unknown.
+
+    Rank plays no part, as an unrelated query has a best match too.
+    """
     shorter = min(in_query, in_fact)
     if not cosine:
         if in_query > _SHORT_QUERY:  # A longer text shares two words with many a fact.

@@ -66,6 +66,11 @@ def redact(text: str) -> str:
     return _NAMED_VALUE.sub(_without_value, text)
 
 
+def cause_of(error: BaseException) -> str:
+    """Another library's error for a warning: short, and without the credentials that it may quote."""
+    return redact(f"{type(error).__name__}: {error}")[:300]
+
+
 def _without_value(match: re.Match[str]) -> str:
     given = match["value"]
     value = given[1:-1] if given[0] in "\"'" else given.rstrip(".):?")
@@ -75,7 +80,7 @@ def _without_value(match: re.Match[str]) -> str:
 
 
 def _is_secret(value: str, match: re.Match[str]) -> bool:
-    """A value must look like a secret, or stand where nothing else would."""
+    """Whether a named value is a secret: it looks like one, or stands where nothing else would."""
     if _REFERENCE.match(value):  # says where the secret is kept, which is worth remembering
         return False
     link, quoted = (match["link"] or "").strip(), match["value"][0] in "\"'"

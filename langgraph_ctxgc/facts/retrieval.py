@@ -1,4 +1,4 @@
-"""Before each model call: the stored facts that bear on the request or on the latest step, and corrections."""
+"""Finds the facts to show in a model call: those that bear on the request or the latest step, and corrections."""
 
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
@@ -28,7 +28,7 @@ _looked_up: WeakKeyDictionary[Heap, tuple[object, Sequence[Fact]]] = WeakKeyDict
 
 
 def has_facts_for(engines: FactEngines, origin: CallOrigin) -> bool:
-    """Whether a graph with a collector node goes without facts. Its own failures and milestones it sees anyway."""
+    """Whether there are facts for a retriever node to add. A thread sees its own failures and milestones anyway."""
     if not engines.asked:
         return False
     with engines.tolerating_outage():
@@ -64,7 +64,7 @@ def _notes(access: FactAccess, view: View) -> Iterator[Note]:
 
 
 def _candidates(access: FactAccess, view: View) -> Iterator[Fact]:
-    """The most specific first, since L3's share may not hold them all."""
+    """The facts that may be shown, the most specific first, since their share of the budget may not hold all."""
     engine, heap, commit = access.engine, view.heap, view.state.commit
     if not (heads := engine.heads(access.visible)):
         return
@@ -72,7 +72,7 @@ def _candidates(access: FactAccess, view: View) -> Iterator[Fact]:
     # A commit drops the notes, so those about the files still in hand come back.
     touched = view.shown[-_STEPS_AFTER_A_COMMIT:][::-1] if commit and commit.at == newest.address else [newest]
     for item in touched:
-        yield from _mounted(access, scopes, item)
+        yield from _about_its_files(access, scopes, item)
     if causes := [x.failure.cause for x in newest.exchanges if x.failure]:
         yield from engine.relevant(scopes, "\n".join(causes), k=_FOR_A_STEP)
     if heap.latest_user:
@@ -86,7 +86,7 @@ def _candidates(access: FactAccess, view: View) -> Iterator[Fact]:
         yield from engine.relevant(scopes, _gist(newest), k=_FOR_A_STEP, by_meaning=False)
 
 
-def _mounted(access: FactAccess, scopes: Sequence[Scope], item: HeapObject) -> list[Fact]:
+def _about_its_files(access: FactAccess, scopes: Sequence[Scope], item: HeapObject) -> list[Fact]:
     names = list(dict.fromkeys(name for x in item.exchanges for name in x.arguments.names[:_MOST_NAMES]))
     words = [v for x in item.exchanges for v in x.args.values() if isinstance(v, str) and v[:200].isidentifier()]
     files = [*(path for x in item.exchanges for path in x.action.paths), *(name for name in names if "." in name)]

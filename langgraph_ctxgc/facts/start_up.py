@@ -6,7 +6,7 @@ import weakref
 
 
 class StartUp:
-    """Made together with the collector. A run is known by context variables, which a worker does not inherit."""
+    """Knows which thread or task made the collector. A worker has no run's context variables, yet is no start-up."""
 
     def __init__(self, *, serves_users: bool) -> None:
         self.has_run = False
@@ -14,7 +14,7 @@ class StartUp:
         self._thread, self._maker = threading.current_thread(), weakref.ref(_caller())
 
     def is_caller(self) -> bool:
-        """Asked outside a run. After the first run, another task may be working for one, and a server for a user."""
+        """Whether the caller, outside a run, is set-up code. After the first run, other tasks may work for a user."""
         if self.has_run:
             return not self._serves_users and _caller() is self._maker()
         return threading.current_thread() in (self._thread, threading.main_thread())

@@ -10,7 +10,7 @@ import warnings
 import weakref
 from collections.abc import Mapping, Sequence
 from concurrent import futures
-from contextlib import closing, suppress
+from contextlib import closing
 from typing import TYPE_CHECKING
 
 from langgraph_ctxgc.calls.background import in_background
@@ -20,7 +20,7 @@ from langgraph_ctxgc.facts.chroma import Chroma, embedded_folder
 from langgraph_ctxgc.facts.encoder import Encoder
 from langgraph_ctxgc.facts.fact import Scope
 from langgraph_ctxgc.facts.fact_table import FactTable, Version, store_id_of
-from langgraph_ctxgc.facts.redact import redact
+from langgraph_ctxgc.facts.redact import cause_of
 from langgraph_ctxgc.storage.database import Database
 
 if TYPE_CHECKING:
@@ -93,7 +93,7 @@ class VectorIndex:
             self._indexed = {s: h for s, h in self._indexed.items() if s.thread_id not in gone and s != namespace}
 
     def close(self, seconds: float = CLOSE_SECONDS) -> None:
-        """Waits so long at most; the rest happens in the background. What is not indexed yet is caught up next time."""
+        """Stop indexing and close Chroma, waiting `seconds` at most. What is not indexed is caught up next time."""
         with self._state:
             self._closed, worker = True, self._worker
 
@@ -191,9 +191,9 @@ class VectorIndex:
                 del self._indexed[next(iter(self._indexed))]
 
     def _fail(self, error: BaseException, seconds: float) -> None:
-        """A failure that was slow to show is not tried again soon."""
+        """Note an error and drop the work in hand. After one that was slow to show, pause before trying again."""
         with self._state:
-            self._error = redact(f"{type(error).__name__}: {error}")[:300]
+            self._error = cause_of(error)
             self._retry_at = time.monotonic() + min(10 * seconds, 60) * (seconds > 2)
             self._indexed.clear()
             self._behind.clear()
@@ -244,14 +244,8 @@ def purge(
     try:
         return in_background(everywhere, "ctxgc-query").result(_REQUEST + len(thread_ids) / 10)
     except Exception as error:
-        cause = redact(f"{type(error).__name__}: {error}")[:300]
+        cause = cause_of(error)
         raise StoreError(f"Chroma failed to remove vectors ({cause}). Try again once it can be reached.") from error
-
-
-def purge_thread(database: Database, thread_id: str) -> None:
-    """Take a deleted thread's facts out of the vector index, as far as that can be reached."""
-    with suppress(StoreError):
-        purge(database, [thread_id], None, None)
 
 
 def _purge(chroma: Chroma, thread_ids: Sequence[str], namespace: Scope | None) -> None:
@@ -268,6 +262,6 @@ if hasattr(os, "register_at_fork"):  # They are the parent's to close.
 
 @atexit.register
 def _close_all() -> None:
-    """A daemon thread that is still inside native code when Python ends can abort the process."""
+    """Stop indexing at exit: a daemon thread that is still inside native code can abort the process."""
     for index in list(_indexes):
         index.close(_REQUEST)

@@ -10,8 +10,8 @@ from langgraph_ctxgc.errors import StoreError
 from langgraph_ctxgc.facts.access import FactEngines
 from langgraph_ctxgc.facts.fact import Fact
 from langgraph_ctxgc.facts.lessons import evidence_of
-from langgraph_ctxgc.helper.findings import Finding
-from langgraph_ctxgc.helper.jobs import MOST_STEPS, Jobs, Key, Owner, as_steps, job_key
+from langgraph_ctxgc.helper.extraction_prompt import Finding
+from langgraph_ctxgc.helper.jobs import MOST_STEPS, JobKey, Jobs, Owner, as_steps, job_key
 from langgraph_ctxgc.history.heap import Heap
 from langgraph_ctxgc.history.objects import HeapObject
 from langgraph_ctxgc.state import State
@@ -70,7 +70,7 @@ class Extraction:
     def _since(
         self, origin: CallOrigin, mark: str, objects: Sequence[HeapObject], marks: _Marks
     ) -> Sequence[HeapObject]:
-        """A mark is kept in the state, and in memory too for graphs that keep no state."""
+        """The objects after a mark. It is kept in the state, and in memory too for graphs that keep no state."""
         start, address = len(objects), marks.get(mark)
         while start and len(objects) - start < MOST_STEPS:
             if objects[start - 1].address == address or self._jobs.was_given(
@@ -84,8 +84,8 @@ class Extraction:
         self._jobs.remember(self._jobs.owner(origin), self._key(origin, mark, item), None)
         return {**marks, mark: item.address}
 
-    def _key(self, origin: CallOrigin, mark: str, item: HeapObject) -> Key:
-        """Without a thread, only their namespaces tell two users who say the same apart."""
+    def _key(self, origin: CallOrigin, mark: str, item: HeapObject) -> JobKey:
+        """The key of a mark in memory. It has the namespace, which tells users apart where there is no thread."""
         return (*job_key(origin, mark, item), self._engines.namespace(origin))
 
     def _has_home(self, origin: CallOrigin) -> bool:

@@ -13,17 +13,19 @@ from langgraph.constants import TAG_NOSTREAM
 
 from langgraph_ctxgc.calls.breaker import FAILURES_TO_OPEN, Breaker
 from langgraph_ctxgc.errors import ContextGCWarning, SettingsError
-from langgraph_ctxgc.helper import edits, findings, summary
+from langgraph_ctxgc.helper import extraction_prompt, proposal_prompt, summary_prompt
+from langgraph_ctxgc.helper.extraction_prompt import Finding
 from langgraph_ctxgc.helper.meter import HelperUsage, Meter
+from langgraph_ctxgc.helper.proposal_prompt import Proposal
 from langgraph_ctxgc.helper.quoted_steps import Step, UnusableAnswerError, batches
 from langgraph_ctxgc.helper.worker import Worker, within
 
 T = TypeVar("T")
-Owner = TypeVar("Owner", bound=Hashable)
+OwnerT = TypeVar("OwnerT", bound=Hashable)
 
 
-class Helper(Generic[Owner]):
-    """`owner` names whom a job is for, such as a thread; `on_usage` is told what each call cost that owner.
+class Helper(Generic[OwnerT]):
+    """Queues jobs for the helper model. An `owner` is whom a job is for; `on_usage` is told what it cost.
 
     A method returns False if it did not take the job: the breaker is open, or the owner is waiting for such a job
     already. `done` is called on the background thread, and only with a result that passed its checks.
@@ -35,7 +37,7 @@ class Helper(Generic[Owner]):
         *,
         clock: Callable[[], float],
         count: Callable[[str], int],
-        on_usage: Callable[[Owner, HelperUsage], None],
+        on_usage: Callable[[OwnerT, HelperUsage], None],
         timeout: float = 60,
     ) -> None:
         if not isinstance(model, BaseChatModel):
@@ -48,41 +50,44 @@ class Helper(Generic[Owner]):
         # One for the model, and one for each kind of job: good extractions must not excuse bad summaries for ever.
         self._breaker = Breaker(clock)
         self._job_breakers: defaultdict[str, Breaker] = defaultdict(lambda: Breaker(clock))
-        self._waiting: set[tuple[Owner, str]] = set()
+        self._waiting: set[tuple[OwnerT, str]] = set()
         self._trouble: str | None = None
         self._lock = threading.Lock()
 
     def extract(
         self,
-        owner: Owner,
+        owner: OwnerT,
         steps: Sequence[Step],
-        done: Callable[[list[findings.Finding]], None],
+        done: Callable[[list[Finding]], None],
         subjects: Callable[[], list[str]] = list,
     ) -> bool:
-        """Facts from steps that were not given before. `done` is called for each request they need."""
-        calls = [partial(findings.extract, steps=batch, subjects=subjects) for batch in batches(steps)]
+        """Ask for the facts in new steps. `done` is called once for each request that they need."""
+        calls = [partial(extraction_prompt.extract, steps=batch, subjects=subjects) for batch in batches(steps)]
         return self._submit(owner, "extraction", calls, done, queue_up=True)
 
-    def distil(self, owner: Owner, steps: Sequence[Step], done: Callable[[list[findings.Finding]], None]) -> bool:
-        """At most three reusable rules from a finished task."""
-        return self._submit(owner, "distilling", [partial(findings.distil, steps=list(steps))], done, queue_up=True)
+    def distil(self, owner: OwnerT, steps: Sequence[Step], done: Callable[[list[Finding]], None]) -> bool:
+        """Ask for at most three reusable rules from a finished task."""
+        call = partial(extraction_prompt.distil, steps=list(steps))
+        return self._submit(owner, "distilling", [call], done, queue_up=True)
 
     def summarise(
         self,
-        owner: Owner,
+        owner: OwnerT,
         steps: Sequence[Step],
         done: Callable[[str], None],
         *,
         keep: Sequence[str],
         max_tokens: int,
     ) -> bool:
-        call = partial(summary.summarise, steps=list(steps), keep=list(keep), max_tokens=max_tokens, count=self._count)
+        call = partial(
+            summary_prompt.summarise, steps=list(steps), keep=list(keep), max_tokens=max_tokens, count=self._count
+        )
         return self._submit(owner, "summarising", [call], done, queue_up=False)
 
     def propose(
-        self, owner: Owner, steps: Sequence[Step], done: Callable[[list[edits.Proposal]], None], *, goal: str
+        self, owner: OwnerT, steps: Sequence[Step], done: Callable[[list[Proposal]], None], *, goal: str
     ) -> bool:
-        call = partial(edits.propose, steps=list(steps), goal=goal)
+        call = partial(proposal_prompt.propose, steps=list(steps), goal=goal)
         return self._submit(owner, "proposing edits", [call], done, queue_up=False)
 
     def wait(self, timeout: float | None = None) -> bool:
@@ -105,7 +110,7 @@ class Helper(Generic[Owner]):
 
     def _submit(
         self,
-        owner: Owner,
+        owner: OwnerT,
         kind: str,
         calls: Sequence[Callable[[BaseChatModel, RunnableConfig], T]],
         done: Callable[[T], None],
@@ -132,7 +137,7 @@ class Helper(Generic[Owner]):
     def _allows(self, kind: str) -> bool:
         return self._breaker.allows() and self._job_breakers[kind].allows()
 
-    def _attempt(self, owner: Owner, kind: str, call: Callable[[BaseChatModel, RunnableConfig], T]) -> T | None:
+    def _attempt(self, owner: OwnerT, kind: str, call: Callable[[BaseChatModel, RunnableConfig], T]) -> T | None:
         meter = Meter(self._count, partial(self._on_usage, owner))
         config: RunnableConfig = {"tags": [TAG_NOSTREAM], "callbacks": [meter], "run_name": f"ctxgc {kind}"}
         breakers = (self._breaker, self._job_breakers[kind])

@@ -28,7 +28,7 @@ MOST_STEPS = 300
 _MOST_REMEMBERED = 4000
 _CLOSE_SECONDS = 20
 
-Key = tuple[Hashable, ...]
+JobKey = tuple[Hashable, ...]
 
 
 @dataclass(eq=False)
@@ -46,17 +46,17 @@ class Jobs:
             model, clock=engines.clock, count=count_tokens, on_usage=self._bill, timeout=engines.memory.helper_timeout
         )
         self._owners: weakref.WeakValueDictionary[Hashable, Owner] = weakref.WeakValueDictionary()
-        self._results: FIFOCache[Key, Any] = FIFOCache(_MOST_REMEMBERED)
+        self._results: FIFOCache[JobKey, Any] = FIFOCache(_MOST_REMEMBERED)
         self._lock = threading.Lock()
 
-    def was_given(self, key: Key) -> bool:
+    def was_given(self, key: JobKey) -> bool:
         return key in self._results
 
-    def result(self, key: Key) -> Any:
+    def result(self, key: JobKey) -> Any:
         return self._results.get(key)
 
-    def remember(self, owner: Owner, key: Key, result: object) -> None:
-        """None notes that the job was given. Its result may have come first."""
+    def remember(self, owner: Owner, key: JobKey, result: object) -> None:
+        """Keep a job's result. None only notes that the job was given, and keeps a result that came first."""
         with self._lock:
             if not owner.deleted:
                 self._results[key] = result or self._results.get(key)
@@ -70,7 +70,7 @@ class Jobs:
             )
 
     def forget(self, thread_id: str) -> None:
-        """Work in flight must not bring a deleted thread back."""
+        """Drop a deleted thread's results, and those of its jobs that are still running."""
         with self._lock:
             for key, owner in list(self._owners.items()):
                 if owner.origin.thread_id == thread_id:
@@ -92,13 +92,13 @@ class Jobs:
                 origin.store.audit.append(origin.scope, [AuditEntry(event)])
 
 
-def job_key(origin: CallOrigin, job: str, item: HeapObject) -> Key:
-    """It holds a hash of the history up to `item`, so a fork never gets another's result."""
+def job_key(origin: CallOrigin, job: str, item: HeapObject) -> JobKey:
+    """Identifies a job by a hash of the history up to `item`, so that a fork never gets another's result."""
     return (origin.thread_id, origin.namespace, job, item.address, item.chain)
 
 
 def last_commit(heap: Heap, commit: Commit | None) -> HeapObject:
-    """Where the stretch since the last commit began."""
+    """The object at which the latest commit was made, or else the first."""
     return (heap.get(commit.at) if commit else None) or heap.objects[0]
 
 

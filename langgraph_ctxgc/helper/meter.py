@@ -1,7 +1,7 @@
 """Counts the tokens of every call to the helper model, retries and late answers included."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 from uuid import UUID
 
@@ -15,17 +15,12 @@ class HelperUsage:
     calls: int = 0
     input_tokens: int = 0
     output_tokens: int = 0
-    reported: bool = field(default=False, compare=False)
+    reported: bool = False
     """The provider gave these figures."""
-
-    def __add__(self, other: "HelperUsage") -> "HelperUsage":
-        return HelperUsage(
-            self.calls + other.calls, self.input_tokens + other.input_tokens, self.output_tokens + other.output_tokens
-        )
 
 
 class Meter(BaseCallbackHandler):
-    """Takes the provider's figures, and counts for itself where there are none, as after an error."""
+    """Reports each call's tokens: the provider's figures, or a count of its own where there are none."""
 
     def __init__(self, count: Callable[[str], int], record: Callable[[HelperUsage], None]) -> None:
         self._count = count

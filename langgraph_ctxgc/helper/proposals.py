@@ -6,8 +6,8 @@ from functools import partial
 
 from langgraph_ctxgc.calls.context import CallContext
 from langgraph_ctxgc.calls.model_call import CallOrigin
-from langgraph_ctxgc.helper.edits import Proposal
 from langgraph_ctxgc.helper.jobs import Jobs, as_steps, job_key, last_commit
+from langgraph_ctxgc.helper.proposal_prompt import Proposal
 from langgraph_ctxgc.planning.passes import Draft, mask_bulk
 from langgraph_ctxgc.settings import Pass
 from langgraph_ctxgc.state import Edit

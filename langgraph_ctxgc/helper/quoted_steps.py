@@ -33,7 +33,7 @@ def batches(steps: Sequence[Step]) -> Iterator[list[Step]]:
         yield batch
 
 
-def transcript(steps: Sequence[Step]) -> str:
+def quoted_steps(steps: Sequence[Step]) -> str:
     """The steps in one request. The longest lose their middle; of very many, the first and the latest stay."""
     most = REQUEST_CHARS // _LEAST_CHARS
     if len(steps) > most:

@@ -30,14 +30,14 @@ class Summaries:
             self._prepare_summary(origin, view)
 
     def prepared(self, context: CallContext) -> Summary | None:
-        """The latest, if it was made from this very history and reaches further than the one in the digest."""
+        """The latest summary, if it was made from this very history and reaches further than the digest's."""
         heap, commit = context.heap, context.state.commit
         summary, chain = self._jobs.result(job_key(context.call.origin, "summary", heap.objects[0])) or (None, None)
         through = heap.get(summary.through) if summary else None
         return summary if through and through.chain == chain and through.index >= _uncovered(heap, commit) else None
 
     def _prepare_summary(self, origin: CallOrigin, view: View) -> None:
-        """Of what the coming commit will have folded. Once between commits, and never while one waits to be shown."""
+        """Ask for a summary of what the next commit will fold: once between commits, and not while one is ready."""
         heap, commit, waiting = view.heap, view.state.commit, view.inputs.summary
         earlier = commit.summary if commit else None
         given = job_key(origin, "summarising", last_commit(heap, commit))
@@ -69,7 +69,7 @@ def _uncovered(heap: Heap, commit: Commit | None) -> int:
 
 
 def _must_keep(view: View, folded: Sequence[HeapObject]) -> list[str]:
-    """Blocks, and the names that recent calls use. Pins and failure records also stand beside any summary."""
+    """What a summary must mention: the addresses of lasting failures, and the names that recent calls use."""
     known = {name for item in folded for passage in item.passages for name in passage.names}
     recent = [item for item in view.shown if item.index > folded[-1].index]
     used = (name for item in reversed(recent) for x in item.exchanges for name in x.arguments.names)

@@ -29,7 +29,7 @@ class Worker:
         _workers.add(self)
 
     def submit(self, job: Callable[[], None]) -> bool:
-        """Returns at once; False if too much is waiting already."""
+        """Queue a job and return at once. False if too many are waiting already."""
         with self._state:
             if len(self._jobs) >= _MOST_WAITING:
                 return False
@@ -57,7 +57,7 @@ class Worker:
 
 
 def within(seconds: float, work: Callable[[], T]) -> T:
-    """Raises TimeoutError if the work takes longer. Python cannot stop it, so it is left to end by itself."""
+    """Run `work`, or raise TimeoutError after `seconds`. Python cannot stop it, so it is left to end by itself."""
     future = in_background(work, _THREAD)
     if not concurrent.futures.wait([future], seconds).done:
         raise TimeoutError(f"no answer in {seconds:g} seconds")

@@ -1,4 +1,4 @@
-"""Writing and reading checkpoints: values go to the store, and references to them go to the saver."""
+"""Writes and reads checkpoints: values go to the store, and references to them go to the saver."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -21,7 +21,7 @@ from langgraph_ctxgc.graph.checkpointers.place import Place
 from langgraph_ctxgc.graph.internals import DeltaChannelHistory, TranscriptRef, TranscriptWrite, runtime_of
 from langgraph_ctxgc.saver.references import reference, referent, referents, stays_inline, values_of
 from langgraph_ctxgc.saver.transcripts import Transcripts
-from langgraph_ctxgc.saver.unarchived import Arrivals, converted
+from langgraph_ctxgc.saver.unarchived import Unarchived, converted
 from langgraph_ctxgc.storage.archive import ArchiveKey
 from langgraph_ctxgc.storage.content import Loaded, Node
 from langgraph_ctxgc.storage.database import Transaction
@@ -33,7 +33,7 @@ class Checkpoints:
     def __init__(self, store: Store, backend: Backend) -> None:
         self.store, self.backend = store, backend
         self.transcripts = Transcripts(store, backend)
-        self._arrivals = Arrivals(store.archive)
+        self._unarchived = Unarchived(store.archive)
 
     def put(
         self, config: RunnableConfig, checkpoint: Checkpoint, metadata: CheckpointMetadata, versions: ChannelVersions
@@ -49,7 +49,7 @@ class Checkpoints:
         loose = {c: list(map(self.store.packer.pack, found)) for c, v in values.items() if (found := converted(c, v))}
         for channel, added in (self._deltas(parent, checkpoint, metadata, versions) | entries | loose).items():
             lists[channel] = [Node.of(b"", added)]
-        arrivals = self._arrivals.since(parent, lists)
+        arrivals = self._unarchived.since(parent, lists)
         lean: Checkpoint = {**checkpoint, "channel_values": dict(zip(values, stored, strict=True))}
 
         def write(trusting: bool) -> Any:
@@ -65,7 +65,7 @@ class Checkpoints:
                 return self.backend.call("put", config, lean, metadata, versions)
 
         saved: RunnableConfig = self.store.content.optimistically(place.thread_id, write)
-        self._arrivals.archived(parent, place, lists)
+        self._unarchived.archived(parent, place, lists)
         return saved
 
     def put_writes(
@@ -108,7 +108,7 @@ class Checkpoints:
     def _deltas(
         self, parent: Place, checkpoint: Checkpoint, metadata: CheckpointMetadata, versions: ChannelVersions
     ) -> dict[str, list[Node]]:
-        """A DeltaChannel's new messages are not in the checkpoint, but in the writes of its parent."""
+        """The new messages of each DeltaChannel. They are not in the checkpoint, but in its parent's writes."""
         counted = metadata.get("counters_since_delta_snapshot") or {}
         channels = [c for c in counted if c in versions and c not in checkpoint["channel_values"]]
         if not channels or not parent.checkpoint_id or not (saved := self.backend.get(parent.config)):
@@ -134,7 +134,7 @@ class Checkpoints:
         return None
 
     def restored(self, checkpoints: Sequence[CheckpointTuple]) -> Iterator[CheckpointTuple]:
-        """Checkpoints share most of their content, so that of each thread is loaded once, when it is first needed."""
+        """The checkpoints with their values. They share most content, so a thread's is loaded once, when needed."""
         threads = [Place.of(saved.config).thread_id for saved in checkpoints]
         roots: defaultdict[str, set[bytes]] = defaultdict(set)
         for thread_id, saved in zip(threads, checkpoints, strict=True):

@@ -34,7 +34,7 @@ class _Handed:
     history: list[BaseMessage] = field(repr=False)
 
     def undo(self, messages: list[BaseMessage]) -> list[BaseMessage]:
-        """The history, with what the run has done to the view."""
+        """Turn a run's messages back into the history, keeping the run's own changes."""
         if messages[: len(self.view)] == self.view:
             return self.history + messages[len(self.view) :]
         if not all(getattr(message, "id", None) for message in (*self.history, *messages)):
@@ -53,7 +53,7 @@ class BetweenTurns:
         host.stores.protect_like(serde)
 
     def hand_over(self, config: RunnableConfig, saved: CheckpointTuple) -> CheckpointTuple:
-        """Only a run of the top graph gets the view. `get_state` and `update_state` work on the history."""
+        """Put the view into a checkpoint that the top graph loads to run. `get_state` still gets the history."""
         place, values = Place.of(saved.config), saved.checkpoint["channel_values"]
         if runtime_of(config["configurable"]) is None or place.namespace:
             return saved
@@ -93,7 +93,7 @@ class BetweenTurns:
         return replace(origin, owners=owners, saver_has_store=same_place(store, self._store))
 
     def writing(self, config: RunnableConfig) -> None:
-        """The collector never sees a thread that has only one turn, yet erasing its user must find it."""
+        """Have the saver record a thread's user. The collector never sees a thread of only one turn."""
         self._store.owners.set_rule(Place.of(config).thread_id, self._host.ownership.marks)
 
     def take_back(self, config: RunnableConfig, checkpoint: Checkpoint) -> Checkpoint:

@@ -266,7 +266,7 @@ class GCSaver(BaseCheckpointSaver[Any]):
 
 
 def _between_turns(gc: "ContextGC", saver: GCSaver) -> "BetweenTurns":
-    """Imported late, so that a checkpointer alone does not load the collector."""
+    """Set up `gc=`. It imports late, so that a checkpointer alone does not load the collector."""
     from langgraph_ctxgc.context_gc import ContextGC
     from langgraph_ctxgc.saver.collecting import BetweenTurns
 
@@ -276,7 +276,7 @@ def _between_turns(gc: "ContextGC", saver: GCSaver) -> "BetweenTurns":
 
 
 def _thread_id(given: object) -> str:
-    """A config here would name a thread that does not exist, and deleting that would seem to work."""
+    """Check a thread's id. A config in its place would name no thread, and deleting that would seem to work."""
     if given is None or isinstance(given, Mapping | list):
         raise InputError(f"Expected the id of one thread, not {given!r}.")
     return str(given)

@@ -28,7 +28,10 @@ _BOXES = {
 
 @dataclass(frozen=True)
 class _RepeatableMessages:
-    """A home-made encrypting serializer never gives the same bytes twice, and a message must keep its hash."""
+    """Serializes messages in the clear, so that they keep their hashes. The store's codec encrypts them.
+
+    It stands in for an application's own encrypting serializer, which never gives the same bytes twice.
+    """
 
     serde: Serializer
     _PLAIN = JsonPlusSerializer()
@@ -50,7 +53,7 @@ class _RepeatableMessages:
 
 
 def packer_for(serde: Serializer) -> Packer:
-    """Content is hashed and compressed in the clear; the store's codec encrypts it afterwards."""
+    """The packer for a serializer. It hashes content in the clear; the store's codec encrypts it afterwards."""
     if isinstance(serde, EncryptedSerializer):
         packer = Packer(serde.serde, _BOXES)
     else:
@@ -60,7 +63,7 @@ def packer_for(serde: Serializer) -> Packer:
 
 
 def stays_inline(value: Any) -> bool:
-    """Text never does: PostgreSQL's saver would keep it unencrypted, and again in every checkpoint."""
+    """Whether a value stays in the checkpoint. Text never does: PostgresSaver would repeat it, unencrypted."""
     return value is None or type(value) in (bool, int, float) or (type(value) in (str, list, dict) and not value)
 
 

@@ -40,7 +40,7 @@ class Transcripts:
         store.database.migrate("transcripts", _SCHEMA, thread_tables=["ctxgc_segments"])
 
     def adopt(self, place: Place, write: TranscriptWrite) -> TranscriptWrite:
-        """A write that builds on a transcript of the wrapped saver's own takes that one's entries along."""
+        """The write, with the earlier entries added if only the wrapped saver has them."""
         if not write.base or (not write.entries and write.parent_transcript_id is None):
             return write
         source = write.parent_transcript_id or write.transcript_id

@@ -1,4 +1,4 @@
-"""Which messages of a checkpoint the archive lacks."""
+"""Finds the messages of a checkpoint that the archive lacks."""
 
 import threading
 from collections.abc import Mapping, Sequence
@@ -7,7 +7,7 @@ from cachetools import LRUCache
 from langchain_core.messages import BaseMessage, convert_to_messages
 
 from langgraph_ctxgc.graph.checkpointers.place import Place
-from langgraph_ctxgc.storage.archive import Archive, ArchiveKey, Key, keyed, keys_of
+from langgraph_ctxgc.storage.archive import Archive, ArchiveKey, MessageKey, keyed, keys_of
 from langgraph_ctxgc.storage.content import HASH_BYTES, Node, split_hashes
 from langgraph_ctxgc.storage.packer import is_message
 
@@ -18,26 +18,26 @@ Lists = Mapping[str, Sequence[Node]]
 """For each channel, the slices of its list."""
 
 
-class Arrivals:
+class Unarchived:
     def __init__(self, archive: Archive) -> None:
         self._archive = archive
         self._archived: LRUCache[Place, dict[str, bytes]] = LRUCache(_REMEMBERED_CHECKPOINTS)
         """For recent checkpoints, the hashes in each channel's list."""
         self._lock = threading.Lock()
 
-    def since(self, parent: Place, lists: Lists) -> dict[str, dict[Key, Node]]:
+    def since(self, parent: Place, lists: Lists) -> dict[str, dict[MessageKey, Node]]:
         with self._lock:
             archived = self._archived.get(parent, {})
         found = {c: self._new(parent, c, slices, archived.get(c)) for c, slices in lists.items() if c[:2] != "__"}
         return {channel: messages for channel, messages in found.items() if messages}
 
     def archived(self, parent: Place, place: Place, lists: Lists) -> None:
-        """The checkpoint at `place` is stored, so its children need not add these messages."""
+        """Note that the checkpoint at `place` is stored, so that its children need not add these messages."""
         hashes = {channel: joined for channel, slices in lists.items() if (joined := _hashes(slices))}
         with self._lock:
             self._archived[place] = self._archived.pop(parent, {}) | hashes
 
-    def _new(self, parent: Place, channel: str, slices: Sequence[Node], before: bytes | None) -> dict[Key, Node]:
+    def _new(self, parent: Place, channel: str, slices: Sequence[Node], before: bytes | None) -> dict[MessageKey, Node]:
         hashes = _hashes(slices)
         if before and hashes.startswith(before) and len(hashes) - len(before) <= _FEW * HASH_BYTES:
             return _appended(slices, hashes, len(before))
@@ -47,8 +47,8 @@ class Arrivals:
         known = set(keys_of(split_hashes(before))) if before else self._in_archive(parent, channel)
         return {key: node for key, node in present.items() if key not in known}
 
-    def _in_archive(self, place: Place, channel: str) -> set[Key]:
-        """A subgraph inherits its parent's history at every call. Archiving that again would be quadratic."""
+    def _in_archive(self, place: Place, channel: str) -> set[MessageKey]:
+        """The messages archived in a namespace or its parents, whose history a subgraph inherits at every call."""
         path = place.namespace.split("|")
         namespaces = {"|".join(path[:depth]) for depth in range(len(path) + 1)}
         return {key for name in namespaces for key in self._archive.keys(ArchiveKey(place.thread_id, name, channel))}
@@ -74,8 +74,8 @@ def _hashes(slices: Sequence[Node]) -> bytes:
     return b"".join([part.links for part in slices])
 
 
-def _appended(slices: Sequence[Node], hashes: bytes, start: int) -> dict[Key, Node]:
-    """The usual step, which adds a few messages at the end. It does not visit the others."""
+def _appended(slices: Sequence[Node], hashes: bytes, start: int) -> dict[MessageKey, Node]:
+    """The messages that a step added at the end of a list, found without visiting the others."""
     found, end = {}, 0
     for part in slices:
         begin, end = end, end + len(part.links)

@@ -1,4 +1,7 @@
-"""Pruning, expiring, copying and exporting threads."""
+"""Prunes, expires, copies and exports threads.
+
+Checkpoints are deleted before their content and written after it, so a crash leaves no dangling reference.
+"""
 
 import math
 import time
@@ -24,8 +27,6 @@ _COPIED_AT = "copied at"
 
 
 class Upkeep:
-    """Checkpoints go before their content and come after it, so a crash leaves garbage, never a dangling reference."""
-
     def __init__(self, checkpoints: Checkpoints) -> None:
         self._checkpoints, self._store, self._backend = checkpoints, checkpoints.store, checkpoints.backend
 
@@ -42,7 +43,7 @@ class Upkeep:
         return expired
 
     def _idle_since(self, moment: float, thread_id: str) -> bool:
-        """Whether it has checkpoints, and all are older."""
+        """Whether a thread has checkpoints, and all are older than `moment`."""
         # The first that a saver lists is the latest of one namespace, at least, which rules most threads out.
         for limit in (1, None):
             found = self._backend.call("list", {"configurable": {"thread_id": thread_id}}, limit=limit)
@@ -134,7 +135,7 @@ class Upkeep:
         _replay(map(self._without_pointers, self._checkpoints.restored(thread)), target, thread_id)
 
     def _without_pointers(self, saved: CheckpointTuple) -> CheckpointTuple:
-        """A pointer to a transcript means nothing elsewhere. TranscriptChannel reads a plain list as well."""
+        """The checkpoint with each transcript as a plain list, since a pointer means nothing in another thread."""
         values = dict(saved.checkpoint["channel_values"])
         for channel, value in values.items():
             if isinstance(value, TranscriptRef):
@@ -157,7 +158,7 @@ def _require_empty(backend: Backend, thread_id: str) -> None:
 
 
 def _with_delta_ancestors(wanted: Iterable[Place], thread: dict[Place, CheckpointTuple]) -> set[Place]:
-    """A DeltaChannel is rebuilt from the writes of all ancestors back to its last snapshot."""
+    """These checkpoints and the ancestors, back to a snapshot, from whose writes a DeltaChannel is rebuilt."""
     deltas = {c for saved in thread.values() for c in saved.metadata.get("counters_since_delta_snapshot") or ()}
     needed = set(wanted)
     pending = [

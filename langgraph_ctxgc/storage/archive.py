@@ -1,4 +1,4 @@
-"""Every message that a thread ever held, in order of arrival, whatever has become of its state since."""
+"""The archive: every message that a thread ever held, in order of arrival, even if its state has dropped it."""
 
 import heapq
 import math
@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from langchain_core.messages import BaseMessage
+from langchain_core.utils.iter import batch_iterate
 
 from langgraph_ctxgc.search.messages import best_first, searchable
 from langgraph_ctxgc.search.signatures import fingerprint, signature, terms
@@ -25,26 +26,27 @@ _ONE_LIST = "thread_id = ? AND namespace = ? AND channel = ?"
 _INDEX_BATCH = 200
 _MAX_QUERY_TERMS = 64
 
-Key = tuple[bytes, int]
+MessageKey = tuple[bytes, int]
 """A message's hash, and how many equal ones came before it in its list: messages without ids can be equal."""
 
 
 class ArchiveKey(NamedTuple):
-    """The messages of one state key in one namespace of one thread. No read goes beyond it."""
+    """Names one list of messages: a state key in one namespace of one thread. No read goes beyond it."""
 
     thread_id: str
     namespace: str = ""
     channel: str = "messages"
 
 
-def keys_of(hashes: Iterable[bytes]) -> Iterator[Key]:
+def keys_of(hashes: Iterable[bytes]) -> Iterator[MessageKey]:
+    """The keys of a list's messages, from their hashes."""
     counts: dict[bytes, int] = {}
     for hash_ in hashes:
         counts[hash_] = occurrence = counts.get(hash_, -1) + 1
         yield hash_, occurrence
 
 
-def keyed(nodes: Sequence[Node]) -> dict[Key, Node]:
+def keyed(nodes: Sequence[Node]) -> dict[MessageKey, Node]:
     return dict(zip(keys_of(node.hash for node in nodes), nodes, strict=True))
 
 
@@ -53,13 +55,13 @@ class Archive:
         self._database, self._content, self._packer = database, content, packer
         database.migrate("archive", _SCHEMA, thread_tables=["ctxgc_archive"])
 
-    def add(self, tx: Transaction, archive_key: ArchiveKey, messages: dict[Key, Node], origin: str = "") -> int:
-        """Append those that the archive lacks, and return their size. `origin` is the checkpoint that brought them."""
+    def add(self, tx: Transaction, archive_key: ArchiveKey, messages: dict[MessageKey, Node], origin: str = "") -> int:
+        """Append the messages that the archive lacks, and return their size. `origin` is their checkpoint."""
         size = self._content.save(tx, archive_key.thread_id, messages.values())
         self.enter(tx, archive_key, messages, origin)
         return size
 
-    def enter(self, tx: Transaction, archive_key: ArchiveKey, messages: Iterable[Key], origin: str) -> None:
+    def enter(self, tx: Transaction, archive_key: ArchiveKey, messages: Iterable[MessageKey], origin: str) -> None:
         """Like `add`, for messages whose content this transaction has saved."""
         tx.executemany(
             "INSERT INTO ctxgc_archive (thread_id, namespace, channel, hash, occurrence, origin) "
@@ -73,7 +75,7 @@ class Archive:
             return [channel for (channel,) in tx.execute(sql, (thread_id, namespace))]
 
     def labels(self, archive_key: ArchiveKey) -> list[tuple[int, bytes, str | None]]:
-        """The position, hash and label of each message. A label is a reader's bookmark, and not sealed."""
+        """The position, hash and label of each message. Recall sets labels to find it again; they are not encrypted."""
         with self._database.read() as tx:
             return tx.execute(
                 f"SELECT position, hash, label FROM ctxgc_archive WHERE {_ONE_LIST} ORDER BY position",
@@ -86,7 +88,7 @@ class Archive:
             rows = [(label, position) for position, label in labels.items()]
             tx.executemany("UPDATE ctxgc_archive SET label = ? WHERE position = ?", rows)
 
-    def keys(self, archive_key: ArchiveKey) -> list[Key]:
+    def keys(self, archive_key: ArchiveKey) -> list[MessageKey]:
         with self._database.read() as tx:
             return tx.execute(
                 f"SELECT hash, occurrence FROM ctxgc_archive WHERE {_ONE_LIST} ORDER BY position", archive_key
@@ -121,14 +123,13 @@ class Archive:
         return [hash_ for hash_ in hashes if not terms(texts[hash_]).isdisjoint(wanted)][:k]
 
     def _index(self, archive_key: ArchiveKey) -> list[tuple[bytes, bytes]]:
-        """Hash and signature of each message. Signatures are made by the first search that needs them, and sealed."""
+        """The search index: each message's hash and the signature of its words, made when first needed."""
         codec = self._database.codec
         with self._database.read() as tx:
             rows = tx.execute(f"SELECT hash, terms FROM ctxgc_archive WHERE {_ONE_LIST} ORDER BY position", archive_key)
         index = {hash_: codec.unseal(sealed) if sealed else None for hash_, sealed in rows}
         unsigned = [hash_ for hash_, signed in index.items() if signed is None]
-        for start in range(0, len(unsigned), _INDEX_BATCH):
-            batch = unsigned[start : start + _INDEX_BATCH]
+        for batch in batch_iterate(_INDEX_BATCH, unsigned):
             signed = {h: signature(searchable(m)) for h, m in zip(batch, self.load(archive_key, batch), strict=True)}
             index.update(signed)
             with self._database.write(flush=False) as tx:

@@ -9,7 +9,7 @@ from langchain_core.messages import BaseMessage
 
 
 class AuditScope(NamedTuple):
-    """One model node, in one namespace of one thread."""
+    """Names one chain of events: that of one model node, in one namespace of one thread."""
 
     thread_id: str
     namespace: str = ""
@@ -55,7 +55,7 @@ class Record:
 
     @property
     def order(self) -> tuple[int, float]:
-        """The same for all events of one model call, and greater for those of a later one."""
+        """A key to sort by: the same for all events of one model call, and greater for those of a later one."""
         return self.sequence, 0 if self.sequence else self.event.time
 
 

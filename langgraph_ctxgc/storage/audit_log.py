@@ -1,8 +1,8 @@
-"""The audit log: what the collector did and why, and exactly what the model was sent.
+"""Writes, reads and verifies the audit log: what the collector did and why, and exactly what the model was sent.
 
-Each scope has a chain of events, in which every hash covers the one before. An event refers to its request and to
-its snapshot of the collector's state by content hash, so the chain vouches for those too. Requests share their
-messages and slices with each other and with the checkpoints, whichever fork they belong to.
+Each scope has a chain of events, in which every hash covers the one before. An event refers to its request and to its
+snapshot of the collector's state by content hash, so the chain protects those too. Requests share their messages with
+each other and with the checkpoints.
 """
 
 import json
@@ -16,7 +16,7 @@ from langchain_core.messages import BaseMessage
 
 from langgraph_ctxgc.errors import InputError, StoreError
 from langgraph_ctxgc.storage.audit import AuditEntry, AuditScope, Event, Record
-from langgraph_ctxgc.storage.content import Content, Node, digest
+from langgraph_ctxgc.storage.content import Content, Node, content_hash
 from langgraph_ctxgc.storage.database import Database, Row, Transaction, copy_rows
 from langgraph_ctxgc.storage.packed_request import PackedRequest
 from langgraph_ctxgc.storage.packer import Packer
@@ -70,7 +70,7 @@ def _link(
     previous: bytes, scope: AuditScope, number: int, kind: str, body: bytes, request: bytes, state: bytes
 ) -> bytes:
     place = json.dumps([scope.namespace, scope.node, number, kind]).encode()
-    return digest(previous, place, body, request, state)
+    return content_hash(previous, place, body, request, state)
 
 
 class AuditLog:
@@ -112,7 +112,10 @@ class AuditLog:
     def _extend(
         self, scope: AuditScope, packed: Sequence[_Packed], earlier: Node | None, guess: _End | None, trusting: bool
     ) -> _End | None:
-        """The chain's new end, or None if it did not end at `guess`. With a guess, nothing is read beforehand."""
+        """Write the events and return the chain's new end, or None if it did not end at `guess`.
+
+        With a guess, nothing is read beforehand, so PostgreSQL needs only one round trip.
+        """
         nodes = [node for _, *attached in packed for node in attached if node]
         # The checkpoint that follows the call flushes this too.
         with self._database.write(flush=False) as tx:
@@ -168,7 +171,7 @@ class AuditLog:
         return [self._record(row) for row in rows]
 
     def between(self, since: float, until: float, kinds: Sequence[str]) -> dict[AuditScope, list[Record]]:
-        """Each chain's events of a period, and on to its next call, which carries the report on the one before."""
+        """Each chain's events of a period, and on to its next call, which has the usage of the period's last."""
         self._date_old_events()
         with self._database.read() as tx:
             rows = tx.execute(f"{_IN_PERIOD} AND kind IN ({','.join('?' * len(kinds))})", (since, until, *kinds))
@@ -178,6 +181,7 @@ class AuditLog:
         return chains
 
     def _date_old_events(self) -> None:
+        """Fill in the column `time` of events that an earlier release wrote."""
         undated = f"SELECT thread_id, namespace, node, {_COLUMNS}, sequence FROM ctxgc_events WHERE time IS NULL"
         while True:
             with self._database.read() as tx:
@@ -202,7 +206,7 @@ class AuditLog:
         return list(self._attachment(scope, number, "request"))
 
     def latest_request(self, scope: AuditScope) -> list[BaseMessage]:
-        """Empty if there has been none."""
+        """The messages of a chain's latest call. Empty if there has been none."""
         sql = f"SELECT number FROM ctxgc_events WHERE {_ONE_SCOPE} AND kind = 'call' ORDER BY number DESC LIMIT 1"
         with self._database.read() as tx:
             rows = tx.execute(sql, scope)

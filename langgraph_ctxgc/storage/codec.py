@@ -44,7 +44,7 @@ class Cipher(Protocol):
 
 @dataclass(frozen=True)
 class _SerializerCipher:
-    """Lends the protection of a home-made serializer, which may accept only text."""
+    """Uses an application's own encrypting serializer as a cipher. It may accept only text."""
 
     serde: Serializer
 
@@ -67,13 +67,16 @@ class MissingKey:
 
 @dataclass(frozen=True)
 class Codec:
-    """Seal every user text before it goes into a row. While `encrypted`, index none of it."""
+    """Seals text for a row: compresses it and, with a cipher, encrypts it.
+
+    Seal every user text that is stored. While `encrypted`, index none of it.
+    """
 
     cipher: Cipher | None = None
 
     @classmethod
     def of(cls, serde: Serializer) -> "Codec":
-        """Any serializer whose output hides its input counts as encrypting."""
+        """The codec that matches a serializer. Any whose output hides its input counts as encrypting."""
         if cipher := getattr(serde, "cipher", None):
             return cls(cipher)
         return cls() if _PROBE.encode() in serde.dumps_typed(_PROBE)[1] else cls(_SerializerCipher(serde))
@@ -95,7 +98,7 @@ class Codec:
         return self.encrypt(_COMPRESSED + packed if len(packed) < len(data) else _RAW + data)
 
     def encrypt(self, sealed: bytes) -> bytes:
-        """What was sealed without a cipher, as this codec would have sealed it."""
+        """Encrypt what was sealed without a cipher, so that it is as this codec would have sealed it."""
         if self.cipher is None:
             return sealed
         name, secret = self.cipher.encrypt(sealed)

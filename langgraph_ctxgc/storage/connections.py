@@ -29,7 +29,7 @@ class _Outage:
 
 
 class Connections(ForkAware):
-    """During an outage, a thread of its own waits for the server, so that no caller has to."""
+    """The pool. During an outage, a background thread waits for the server, so that no caller has to."""
 
     def __init__(self, url: str, given: Mapping[str, Any]) -> None:
         self._url = url
@@ -63,7 +63,7 @@ class Connections(ForkAware):
             threading.Thread(target=pool.close, name="ctxgc-close", daemon=True).start()
 
     def probe(self) -> None:
-        """The pool would hide the cause behind a time-out."""
+        """Raise the reason why the server cannot be reached, if so. The pool would hide it behind a time-out."""
         try:
             self._reach()
         except psycopg.Error as error:
@@ -75,7 +75,7 @@ class Connections(ForkAware):
             raise
 
     def _reach(self) -> None:
-        """A pooler lets a client in without its server, so connecting proves too little."""
+        """Connect and run a query. A pooler accepts connections even while its server is down."""
         with closing(psycopg.connect(self._url, **self._options)) as connection:
             run_batch(connection, [SqlStatement("SELECT 1")], deadlines.SILENCE_SECONDS)
 
@@ -109,7 +109,7 @@ class Lease:
         self._connection: Connection | None = None
 
     def run(self, batch: Sequence[SqlStatement]) -> None:
-        """Connections that died while idle, as after a restart of the server, are passed over."""
+        """Send a batch, passing over connections that died while idle, as after a restart of the server."""
         patient = any(statement.patient for statement in batch)
         seconds = deadlines.PATIENT_SECONDS if patient else deadlines.SILENCE_SECONDS
         if self._connection:

@@ -1,4 +1,4 @@
-"""Content by hash: a graph of small immutable nodes, in which equal parts are stored once for each thread.
+"""Stores values by hash, as a graph of small immutable nodes, so that a thread has equal parts only once.
 
 A stored node always has all its descendants stored. So saving stops at the first node it finds. Threads share no node,
 which makes deleting one exact.
@@ -12,6 +12,7 @@ from hashlib import sha256
 from typing import TypeVar
 
 from cachetools import LRUCache
+from langchain_core.utils.iter import batch_iterate
 
 from langgraph_ctxgc.errors import StoreError
 from langgraph_ctxgc.storage.database import Database, Outdated, Row, Transaction, copy_rows, lock_thread
@@ -50,7 +51,7 @@ _WITH_DESCENDANTS = f"""
     LATERAL (SELECT children, body FROM ctxgc_content WHERE thread_id = ? AND hash = reached.hash LIMIT 1) AS node"""
 
 
-def digest(*parts: bytes) -> bytes:
+def content_hash(*parts: bytes) -> bytes:
     hasher = sha256()
     for part in parts:
         hasher.update(len(part).to_bytes(8))
@@ -68,7 +69,7 @@ def _encoded(body: bytes | str) -> bytes:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Node:
-    """Content on its way in. A text stays a string, so that a cached node shares its message's memory."""
+    """A piece of content to store. A text stays a string, so that a cached node shares its message's memory."""
 
     hash: bytes
     links: bytes
@@ -78,7 +79,7 @@ class Node:
     @classmethod
     def of(cls, body: bytes | str, children: Sequence["Node"] = ()) -> "Node":
         links = b"".join([child.hash for child in children])
-        return cls(digest(links, _encoded(body)), links, children, body)
+        return cls(content_hash(links, _encoded(body)), links, children, body)
 
 
 Loaded = dict[bytes, tuple[list[bytes], bytes]]
@@ -95,7 +96,7 @@ class Content:
         database.migrate("content", _SCHEMA, thread_tables=["ctxgc_content", "ctxgc_holds"])
 
     def optimistically(self, thread_id: str, write: Callable[[bool], T]) -> T:
-        """Run a transaction that passes its argument to `save` as `trusting`. It runs again if that was misplaced."""
+        """Run `write(trusting=True)`, which saves round trips, and again with False if content has been pruned."""
         if self._remote and not self._database.is_writing:
             try:
                 return write(True)
@@ -129,7 +130,7 @@ class Content:
             if believed:
                 present.update(filter(believed.__contains__, level))
             else:
-                present.update(found for (found,) in _select(tx, "hash", thread_id, list(level.keys() - present)))
+                present.update(found for (found,) in _select(tx, "hash", thread_id, level.keys() - present))
             level = {hash_: node for hash_, node in level.items() if hash_ not in present}
             missing |= level
             level = {c.hash: c for node in level.values() for c in node.children if c.hash not in missing}
@@ -151,7 +152,7 @@ class Content:
         with self._database.read() as tx:
             for hash_, links, sealed in self._with_descendants(tx, thread_id, list(wanted)):
                 body = self._database.codec.unseal(sealed)
-                if digest(links, body) != hash_:
+                if content_hash(links, body) != hash_:
                     raise StoreError(self._complaint(thread_id, hash_, "was altered"))
                 children = split_hashes(links)
                 loaded[hash_] = (children, body)
@@ -163,7 +164,7 @@ class Content:
         return loaded
 
     def forget(self, thread_id: str) -> None:
-        """Stop believing anything of a thread."""
+        """Drop what this process remembers of a thread's hashes."""
         with self._lock:
             self._stored.pop(thread_id, None)
 
@@ -192,7 +193,7 @@ class Content:
         present = [h for (h,) in tx.execute("SELECT hash FROM ctxgc_content WHERE thread_id = ?", (thread_id,))]
         for hash_, links, sealed in _select(tx, "hash, children, body", thread_id, present):
             try:
-                if digest(links, self._database.codec.unseal(sealed)) == hash_:
+                if content_hash(links, self._database.codec.unseal(sealed)) == hash_:
                     wanted.update(split_hashes(links))
                 else:
                     problems.append(f"Content {hash_.hex()} was altered.")
@@ -202,12 +203,8 @@ class Content:
 
     def hold(self, tx: Transaction, thread_id: str, owner: str, hashes: Iterable[bytes]) -> None:
         """Keep content alive for an owner that lives outside the store, such as a checkpoint."""
-        held = sorted(set(hashes))
-        starts = range(0, len(held), _HASHES_PER_HOLD)
-        tx.executemany(
-            "INSERT INTO ctxgc_holds VALUES (?, ?, ?) ON CONFLICT DO NOTHING",
-            [(thread_id, owner, b"".join(held[start : start + _HASHES_PER_HOLD])) for start in starts],
-        )
+        rows = [(thread_id, owner, b"".join(batch)) for batch in batch_iterate(_HASHES_PER_HOLD, sorted(set(hashes)))]
+        tx.executemany("INSERT INTO ctxgc_holds VALUES (?, ?, ?) ON CONFLICT DO NOTHING", rows)
 
     def release(self, tx: Transaction, thread_id: str, owners: Iterable[str]) -> None:
         tx.executemany("DELETE FROM ctxgc_holds WHERE thread_id = ? AND owner = ?", [(thread_id, o) for o in owners])
@@ -226,7 +223,7 @@ class Content:
         return set(links)
 
     def sweep(self, tx: Transaction, thread_id: str, roots: Iterable[bytes]) -> None:
-        """The caller locked the thread before it gathered the roots."""
+        """Delete the nodes that the roots do not reach. Lock the thread before gathering the roots."""
         dead = [(thread_id, hash_) for hash_ in self.unreachable(tx, thread_id, roots)]
         tx.executemany("DELETE FROM ctxgc_content WHERE thread_id = ? AND hash = ?", dead)
         self.forget(thread_id)
@@ -255,9 +252,8 @@ def _weight(hashes: set[bytes]) -> int:
     return max(len(hashes), 100)  # which also bounds the number of threads
 
 
-def _select(tx: Transaction, columns: str, thread_id: str, hashes: Sequence[bytes]) -> Iterator[Row]:
-    for start in range(0, len(hashes), _BATCH):
-        batch = hashes[start : start + _BATCH]
+def _select(tx: Transaction, columns: str, thread_id: str, hashes: Iterable[bytes]) -> Iterator[Row]:
+    for batch in batch_iterate(_BATCH, hashes):
         marks = ",".join("?" * len(batch))
         yield from tx.execute(
             f"SELECT {columns} FROM ctxgc_content WHERE thread_id = ? AND hash IN ({marks})", (thread_id, *batch)

@@ -12,7 +12,7 @@ from typing import Any, Literal, NamedTuple, Protocol
 
 from langgraph_ctxgc.errors import StoreError
 from langgraph_ctxgc.storage.codec import Codec, MissingKey
-from langgraph_ctxgc.storage.process import Steps, interrupt_safe
+from langgraph_ctxgc.storage.process import Yields, interrupt_safe
 
 Location = str | os.PathLike[str]
 Row = tuple[Any, ...]
@@ -39,7 +39,7 @@ def patiently() -> Iterator[None]:
 
 
 class Transaction(Protocol):
-    """Statements use `?` placeholders on both databases, and no other question mark.
+    """Runs SQL on either database. Statements use `?` placeholders, and no other question mark.
 
     PostgreSQL gets them in batches: one that gives no rows waits for the next that does, or for the commit, and its
     error comes then. A write that reads nothing is one round trip. It is sent again if the connection turns out to be
@@ -59,7 +59,7 @@ class Transaction(Protocol):
 
 
 class Outdated(StoreError):
-    """A statement divided by zero, which is how a batch says that what it took for granted is no longer so."""
+    """A write relied on content that has since been pruned. Its SQL reports that by dividing by zero."""
 
 
 class Residue(NamedTuple):
@@ -71,7 +71,7 @@ class Residue(NamedTuple):
 
 
 class Keeper(Protocol):
-    """A feature that keeps more of a thread than rows in its `thread_tables`, or copies them in its own way."""
+    """Deletes and copies what a thread has outside the registered `thread_tables`, such as the vectors of facts."""
 
     def deleted(self, database: "Database", thread_ids: Sequence[str]) -> None:
         """Called once the threads' rows are gone."""
@@ -81,7 +81,7 @@ class Keeper(Protocol):
 
 
 class _Open(threading.local):
-    """What this thread has open."""
+    """The transactions that the current thread has open."""
 
     writer: Transaction | None = None
     reader: Transaction | None = None
@@ -89,7 +89,7 @@ class _Open(threading.local):
 
 
 class Database(ABC):
-    """Safe across threads and processes. Every failure of the driver is a StoreError."""
+    """A SQL database that threads and processes can share. Every failure of the driver is a StoreError."""
 
     dialect: Literal["sqlite", "postgres"]
     path: Path | None = None
@@ -129,8 +129,8 @@ class Database(ABC):
         return statement
 
     @interrupt_safe
-    def read(self, *, snapshot: bool = False) -> Steps[Transaction]:
-        """Inside `write()`, it sees that transaction's changes.
+    def read(self, *, snapshot: bool = False) -> Yields[Transaction]:
+        """A transaction for reading. Inside `write()`, it sees that transaction's changes.
 
         With `snapshot`, all statements see the same moment. On PostgreSQL that costs a round trip.
         """
@@ -146,8 +146,8 @@ class Database(ABC):
                 self._open.reader = outer
 
     @interrupt_safe
-    def write(self, *, flush: bool = True) -> Steps[Transaction]:
-        """All or nothing; inside another `write()` of this thread, it joins that one. Never await inside.
+    def write(self, *, flush: bool = True) -> Yields[Transaction]:
+        """A transaction for writing. Inside another `write()` of this thread, it joins that one. Never await inside.
 
         Without `flush` the commit does not wait for the disk: it survives a killed process, but maybe not a power cut.
         PostgreSQL runs writers side by side, so take `tx.lock(name)` before reading what you will change.

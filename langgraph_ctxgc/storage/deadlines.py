@@ -18,7 +18,7 @@ PATIENT_SECONDS = 6 * 3600.0
 
 
 class LockWaits(ForkAware):
-    """Once the wait for a lock has run out, later ones are brief, until the statement that failed succeeds.
+    """How long a statement waits for a lock: only briefly after a time-out, until the failed one succeeds.
 
     Refusing outright would also stop the threads and tables that nobody has locked, and outlast the lock.
     """

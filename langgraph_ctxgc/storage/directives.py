@@ -17,7 +17,7 @@ UNDELIVERED = "undelivered"
 
 
 class Directives:
-    """Named JSON values. They are never consumed, as several model nodes and forks may each need them."""
+    """Named JSON values of a thread. Reading does not consume them: other model nodes and forks need them too."""
 
     def __init__(self, database: Database) -> None:
         self._database = database
@@ -44,7 +44,7 @@ class Directives:
         return {name: json.loads(self._database.codec.unseal(value)) for name, value in sorted(rows)}
 
     def remove_if(self, thread_id: str, name: str, value: Any) -> None:
-        """Unless it has been given another value meanwhile."""
+        """Remove a directive, unless it has been given another value meanwhile."""
         with self._database.write() as tx:
             lock_thread(tx, thread_id)
             if self.of(thread_id).get(name) == value:

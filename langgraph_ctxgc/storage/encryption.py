@@ -1,6 +1,8 @@
-"""Turning a store's encryption on, also for what it holds already."""
+"""Turns a store's encryption on, also for what it holds already."""
 
 import logging
+
+from langchain_core.utils.iter import batch_iterate
 
 from langgraph_ctxgc.errors import SettingsError
 from langgraph_ctxgc.storage.codec import ENCRYPTED, Codec, MissingKey
@@ -20,7 +22,7 @@ _BATCH = 100
 
 
 def encrypt_with(database: Database, codec: Codec) -> None:
-    """If `codec` encrypts, so does the store from now on, and whoever opens it without the key cannot write."""
+    """Encrypt the store from now on, if `codec` encrypts. Whoever opens it without the key cannot write."""
     if not codec.encrypted:
         return
     if not database.codec.encrypted or isinstance(database.codec.cipher, MissingKey):
@@ -43,7 +45,7 @@ def encrypt_with(database: Database, codec: Codec) -> None:
 
 
 def _reseal(database: Database, tx: Transaction) -> bool:
-    """Returns whether there was anything in plain text."""
+    """Encrypt every row that is in plain text. Returns whether there was one."""
     tables = database.tables()
     if "ctxgc_fact_terms" in tables:  # The facts of an encrypted store are indexed in memory.
         tx.execute("DELETE FROM ctxgc_fact_terms")
@@ -56,8 +58,7 @@ def _reseal_column(database: Database, tx: Transaction, table: str, column: str)
     codec, sqlite = database.codec, database.dialect == "sqlite"
     row, this_row, held = ("rowid", "rowid = ?", "") if sqlite else ("ctid::text", "ctid = ?::tid", "FOR UPDATE")
     plain = tx.execute(f"SELECT {row} FROM {table} WHERE substr({column}, 1, 1) <> ? {held}", [ENCRYPTED])
-    for start in range(0, len(plain), _BATCH):
-        batch = plain[start : start + _BATCH]
+    for batch in batch_iterate(_BATCH, plain):
         asked = [tx.queue(f"SELECT {column} FROM {table} WHERE {this_row}", one) for one in batch]
         sealed = [(codec.encrypt(rows()[0][0]), *one) for rows, one in zip(asked, batch, strict=True)]
         tx.executemany(f"UPDATE {table} SET {column} = ? WHERE {this_row}", sealed)

@@ -29,7 +29,7 @@ class _Entry:
 
 @dataclass(frozen=True, slots=True)
 class _Run:
-    """Messages in a row, laid out to be compared in bulk."""
+    """A full slice of packed messages, laid out to be compared in bulk."""
 
     node: Node
     ids: list[int]
@@ -38,7 +38,7 @@ class _Run:
 
 
 class Memo:
-    """An entry lasts as long as its message does, and a run as long as its last message."""
+    """A cache of packed messages. An entry lasts as long as its message, and a run as long as its last one."""
 
     def __init__(self) -> None:
         self._entries: dict[int, _Entry] = {}
@@ -87,7 +87,7 @@ def _holds(message: BaseMessage, fields: dict[str, Any], extra: dict[str, Any] |
 
 
 class _Opaque(Exception):
-    """A value whose changes a comparison might miss."""
+    """Raised for a value whose changes a comparison might miss, so that its message is not cached."""
 
 
 def _frozen(value: Any, depth: int = 0) -> Any:

@@ -1,4 +1,4 @@
-"""From a path or a URL to its database."""
+"""Opens the database that a path or a URL names."""
 
 import os
 import re

@@ -1,4 +1,7 @@
-"""Whose a thread is, so that erasing a user finds it. Each owner is a directive whose name, its mark, holds a hash."""
+"""Records which users a thread ran for, so that erasing one finds it.
+
+Each owner is a directive whose name, called its mark, holds a hash of the user's namespace.
+"""
 
 import threading
 from collections.abc import Callable, Collection, Mapping

@@ -10,6 +10,7 @@ from itertools import chain, islice
 from typing import Any, TypeVar
 
 from langchain_core.messages import BaseMessage
+from langchain_core.utils.iter import batch_iterate
 from langgraph.checkpoint.serde.encrypted import EncryptedSerializer
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 
@@ -32,7 +33,7 @@ _WHOLE_BYTES, _WHOLE_BYTES_PER_ITEM = 512, 64
 
 @dataclass(frozen=True)
 class Box:
-    """A class that may carry messages, with the way to take it apart and to rebuild it."""
+    """How to take apart and rebuild a container class that may hold messages."""
 
     name: str
     open: Callable[[Any], Any]
@@ -69,13 +70,17 @@ class Packer:
         return Node.of(_VALUE + self._dump(value))
 
     def pack_any(self, message: BaseMessage) -> Node:
+        """Pack a message, even if parts of it cannot be serialized."""
         try:
             return self.pack(message)
         except TypeError:
             return self.pack(self.storable(message))
 
     def storable(self, message: BaseMessage) -> BaseMessage:
-        """Without a checkpointer a message may carry objects that no serializer knows. They get a description."""
+        """The message with a description in place of each object that cannot be serialized.
+
+        Without a checkpointer, a message may carry any object.
+        """
         try:
             self.pack(message)
         except TypeError:
@@ -102,12 +107,11 @@ class Packer:
             return node
         while span * FAN_OUT < count:
             span *= FAN_OUT
-        items = value if type(value) is list else list(value.items())
-        slices = (type(value)(items[start : start + span]) for start in range(0, count, span))
+        slices = map(type(value), batch_iterate(span, value if type(value) is list else value.items()))
         return Node.of(_SLICES, [self._pack_collection(part, depth) for part in slices])
 
     def _has_messages(self, value: Any, depth: int) -> bool:
-        """A guess from a sample. A wrong "no" costs time, as the value is serialized whole before it is cut."""
+        """Guess from a sample whether a value holds messages. A wrong "no" costs only time."""
         kind = type(value)
         if kind in IMMUTABLE or depth >= _MAX_DEPTH:
             return False
@@ -118,7 +122,7 @@ class Packer:
         return kind in self._boxes or isinstance(value, BaseMessage)
 
     def _message_node(self, message: BaseMessage) -> Node:
-        """Content stands apart, since the same content comes back under another id, or before it has one."""
+        """Pack a message. Long content gets its own node, as it recurs under another id or before it has one."""
         message = self._screened(message)
         content = message.content
         if type(content) is str and len(content) < _LONG_TEXT and content.isascii():
@@ -127,7 +131,7 @@ class Packer:
         return Node.of(_MESSAGE + self._dump(shell), [self.pack(content, _MAX_DEPTH - 2)])
 
     def unpack(self, root: bytes, loaded: Loaded) -> Any:
-        """Build new objects, which share nothing with those of any other call."""
+        """Rebuild a value from its nodes. It shares no object with the result of any other call."""
         links, body = loaded[root]
         kind, payload = body[:1], body[1:]
         if kind == TEXT:
@@ -166,7 +170,7 @@ def joined(slices: Sequence[Node]) -> Node:
     """The node that `pack` makes of a list of messages, given the nodes of its slices of `FAN_OUT`."""
     if len(slices) <= FAN_OUT:
         return Node.of(_SLICES, slices) if len(slices) > 1 else slices[0]
-    return joined([joined(slices[start : start + FAN_OUT]) for start in range(0, len(slices), FAN_OUT)])
+    return joined([joined(batch) for batch in batch_iterate(FAN_OUT, slices)])
 
 
 def slices_in(node: Node) -> list[Node]:

@@ -38,7 +38,10 @@ class Silence(psycopg.OperationalError):
 
 
 def run_batch(connection: Connection, batch: Sequence[SqlStatement], most_silence: float) -> None:
-    """Raises the first error. Any other exception, or Silence, leaves the connection unusable: close it."""
+    """Send statements together and give each its rows, or raise the first error.
+
+    Silence, or any exception that is not the server's, leaves the connection unusable: close it.
+    """
     wire, adapter, encoding = connection.pgconn, Transformer(connection), connection.info.encoding
     wire.enter_pipeline_mode()
     for statement in batch:
@@ -56,7 +59,7 @@ def run_batch(connection: Connection, batch: Sequence[SqlStatement], most_silenc
 
 
 def _results(wire: PGconn, most_silence: float) -> list[PGresult]:
-    """Reads while it writes, or a large batch and its results would wait for each other."""
+    """Send a batch and gather its results. It reads while it writes, or a large batch would deadlock."""
     results: list[PGresult] = []
     heard = time.monotonic()
     with selectors.DefaultSelector() as selector:
@@ -79,7 +82,7 @@ def _results(wire: PGconn, most_silence: float) -> list[PGresult]:
 
 
 def _error(result: PGresult, encoding: str) -> psycopg.Error:
-    """Without the error's detail, which may quote a row."""
+    """The exception for a failed statement, without the server's detail, which may quote a row."""
     state = (result.error_field(DiagnosticField.SQLSTATE) or b"").decode()
     message = (result.error_field(DiagnosticField.MESSAGE_PRIMARY) or result.error_message).decode(encoding, "replace")
     try:

@@ -1,4 +1,4 @@
-"""Staying usable through what happens to the process: an interrupt at any moment, and a fork."""
+"""Keeps locks and connections usable after an interrupt, such as Ctrl-C, and after a fork."""
 
 import os
 import weakref
@@ -10,10 +10,10 @@ from typing import Any, Generic, ParamSpec, TypeVar, cast
 P = ParamSpec("P")
 T = TypeVar("T")
 
-Steps = Generator[T, None, None]
+Yields = Generator[T, None, None]
 
 
-def interrupt_safe(function: Callable[P, Steps[T]]) -> Callable[P, AbstractContextManager[T]]:
+def interrupt_safe(function: Callable[P, Yields[T]]) -> Callable[P, AbstractContextManager[T]]:
     """Like `contextmanager`, but the generator's clean-up runs wherever a signal handler raises.
 
     `contextmanager` leaves the generator suspended if that happens in its own `__enter__` or `__exit__`. The traceback
@@ -28,7 +28,7 @@ def interrupt_safe(function: Callable[P, Steps[T]]) -> Callable[P, AbstractConte
 
 
 class _Block(Generic[T]):
-    def __init__(self, steps: Steps[T]) -> None:
+    def __init__(self, steps: Yields[T]) -> None:
         self._steps = steps
 
     def __enter__(self) -> T:
@@ -55,7 +55,7 @@ def _finish(steps: Callable[[], Any], kind: object, error: BaseException | None,
 
 
 class ForkAware:
-    """Is told of each `os.fork` from `watch_forks` on. A child has the parent's objects, but none of its threads."""
+    """A base class with hooks for `os.fork`, called from `watch_forks` on. A child has none of the threads."""
 
     def watch_forks(self) -> None:
         _watching.add(self)

@@ -14,7 +14,7 @@ from typing import Any
 
 from langgraph_ctxgc.errors import StoreError
 from langgraph_ctxgc.storage.database import IS_PATIENT, Database, Mode, Residue, Row, Transaction
-from langgraph_ctxgc.storage.process import ForkAware, Steps, inherited, interrupt_safe
+from langgraph_ctxgc.storage.process import ForkAware, Yields, inherited, interrupt_safe
 
 _BUSY_SECONDS = 30
 _PATIENT_SECONDS = 60  # This process's other writers queue behind the one that waits.
@@ -51,7 +51,7 @@ class SQLiteTransaction:
         self.connection.executemany(sql, rows)
 
     def lock(self, name: str) -> None:
-        """SQLite has one writer at a time."""
+        """Does nothing, as SQLite has one writer at a time."""
 
 
 @dataclass(eq=False)
@@ -81,7 +81,10 @@ class _SQLite(Database):
 
 
 class SQLiteDatabase(_SQLite, ForkAware):
-    """Locks and transactions are held by `with` on objects that are written in C, which no interrupt can skip."""
+    """A SQLite file with a pool of connections.
+
+    Locks and transactions are held by `with` on objects that are written in C, so no interrupt can skip their release.
+    """
 
     path: Path
 
@@ -134,7 +137,7 @@ class SQLiteDatabase(_SQLite, ForkAware):
             return slot
 
     @interrupt_safe
-    def _transaction(self, mode: Mode) -> Steps[Transaction]:
+    def _transaction(self, mode: Mode) -> Yields[Transaction]:
         write = mode.startswith("write")
         try:
             with self._writing if write else nullcontext():
@@ -168,8 +171,10 @@ class SQLiteDatabase(_SQLite, ForkAware):
             connection.execute(f"PRAGMA busy_timeout = {_BUSY_SECONDS * 1000:.0f}")
 
     def scrub(self, *, thorough: bool = False) -> Residue | None:
-        """Deleting zeroes a row where it stands. But the write-ahead log has the page as it was, and now and then a
-        copy lies in the free part of a page that the row was moved from. Only rewriting the file clears that.
+        """Clear the files of deleted rows, by emptying the write-ahead log and rewriting the database.
+
+        Deleting zeroes a row where it stands. But the log has the page as it was, and a copy may lie in the free part
+        of a page that the row was moved from.
         """
         try:
             if residue := self._empty_log():
@@ -205,7 +210,7 @@ class SQLiteDatabase(_SQLite, ForkAware):
         _close_all(self._idle)
 
     def before_fork(self) -> None:
-        """No connection may cross a fork: the child would believe that it holds the parent's locks on the file."""
+        """Close all connections, or the child would believe that it holds the parent's locks on the file."""
         deadline = time.monotonic() + _FORK_SECONDS
 
         def pause(lock: threading.Lock) -> bool:
@@ -232,7 +237,7 @@ class SQLiteDatabase(_SQLite, ForkAware):
 
 
 class MemoryDatabase(_SQLite, ForkAware):
-    """Writes no file, and ends with the process."""
+    """A SQLite database in memory. It writes no file, and ends with the process."""
 
     durable = False
 
@@ -250,7 +255,7 @@ class MemoryDatabase(_SQLite, ForkAware):
         return "The store in memory"
 
     @interrupt_safe
-    def _transaction(self, mode: Mode) -> Steps[Transaction]:
+    def _transaction(self, mode: Mode) -> Yields[Transaction]:
         try:
             with self._turn:
                 # Holding the turn is all that a read needs. An open transaction is this thread's own.
@@ -268,7 +273,7 @@ class MemoryDatabase(_SQLite, ForkAware):
             self._connection.close()
 
     def before_fork(self) -> None:
-        """The child gets a copy, which must not be caught half-way through a transaction."""
+        """Hold off transactions, so that the child's copy is not caught half-way through one."""
         self._paused = self._turn.acquire(timeout=_FORK_SECONDS)
 
     def after_fork_in_parent(self) -> None:

@@ -12,6 +12,7 @@ from typing import Protocol
 
 from cachetools import LRUCache
 from langchain_core.messages import BaseMessage
+from langchain_core.utils.iter import batch_iterate
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 
 from langgraph_ctxgc.errors import ContextGCWarning
@@ -40,7 +41,10 @@ class Checkpointer(Protocol):
 
 
 class Store:
-    """In memory, it forgets the threads that were idle longest, unless a GCSaver depends on it."""
+    """All that is kept of threads outside the graph's state.
+
+    In memory, it forgets the threads that were idle longest, unless a GCSaver depends on it.
+    """
 
     def __init__(
         self, database: Database, packer: Packer | None = None, *, checkpointer: Checkpointer | None = None
@@ -53,17 +57,17 @@ class Store:
         self.owners = Owners(database, self.directives)
         self.subgraph_states = SubgraphStates(database)
         self.archive = Archive(database, self.content, self.packer)
-        self._tenants = _Tenants(self._forget_idle, bounded=not (self.has_saver or database.durable))
-        self.audit = AuditLog(database, self.content, self.packer, self._tenants.wrote)
+        self._memory_limit = _MemoryLimit(self._forget_idle, bounded=not (self.has_saver or database.durable))
+        self.audit = AuditLog(database, self.content, self.packer, self._memory_limit.wrote)
 
     def archive_messages(self, archive_key: ArchiveKey, messages: Sequence[BaseMessage], *, flush: bool) -> None:
-        """Add to the archive what no GCSaver does, or may not have done yet."""
+        """Add messages to the archive, where no GCSaver does so or it may be behind."""
         nodes = keyed(list(map(self.packer.pack_any, messages)))
         with self.database.write(flush=flush) as tx:
             size = self.archive.add(tx, archive_key, nodes)
             if flush:  # A transaction that changes nothing would not flush what earlier ones left pending.
                 self.directives.put(archive_key.thread_id, "flushed", uuid.uuid4().hex)
-        self._tenants.wrote(archive_key.thread_id, size)
+        self._memory_limit.wrote(archive_key.thread_id, size)
 
     def threads(self) -> list[str]:
         with self.database.read() as tx:
@@ -92,8 +96,7 @@ class Store:
         Checkpoints go first, so a crash leaves garbage, never a dangling reference. Follow it with `scrub`.
         """
         deleted: list[str] = []
-        for start in range(0, len(thread_ids), _DELETED_AT_ONCE):
-            batch = sorted(thread_ids[start : start + _DELETED_AT_ONCE])
+        for batch in map(sorted, batch_iterate(_DELETED_AT_ONCE, thread_ids)):
             with self.checkpointer.atomic(*batch) if self.checkpointer else nullcontext():
                 batch = list(filter(only_if or (lambda _: True), batch))
                 for thread_id in batch:
@@ -125,7 +128,7 @@ class Store:
                 keeper.copy(self.database, source, target, namespaces)
 
     def _forget_idle(self, thread_id: str) -> None:
-        """What the application has set stays: it is small, and nothing else could bring it back."""
+        """Delete a thread to free memory, except for its pins and milestone, which nothing could bring back."""
         if not self._told_of_forgetting:
             self._told_of_forgetting = True
             _log.warning(
@@ -144,8 +147,8 @@ class Store:
         )
 
 
-class _Tenants:
-    """The threads of a store in memory with their sizes, the longest idle first."""
+class _MemoryLimit:
+    """Keeps a store in memory within its limits, by having it forget the longest idle threads."""
 
     def __init__(self, forget: Callable[[str], None], *, bounded: bool) -> None:
         self._forget, self._bounded = forget, bounded

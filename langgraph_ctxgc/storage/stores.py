@@ -41,7 +41,7 @@ class Stores:
             encrypt_with(self._owned.database, Codec.of(serde))
 
     def use(self, offered: Store | None = None) -> Store:
-        """`offered` is the store of the running graph's GCSaver. Outside a run, the latest one is meant."""
+        """The store for a call. `offered` is that of the graph's GCSaver; without it, the latest store is meant."""
         with self._lock:
             if offered and not self.chosen and offered is not self._current:
                 if self._owned:  # Pins that were set before the first run revealed the saver.
@@ -62,7 +62,7 @@ class Stores:
             return store
 
     def protect_like(self, serde: Serializer) -> None:
-        """The store keeps nothing in the clear that a checkpointer with this serializer would not."""
+        """Encrypt and redact in the store whatever a checkpointer with this serializer would."""
         if not self.chosen:  # Then it is in memory, or that checkpointer's own.
             return
         with self._lock:
@@ -73,14 +73,14 @@ class Stores:
                         encrypt_with(store.database, Codec.of(serde))
 
     def own(self) -> Store:
-        """For a graph with a checkpointer of another kind, whose threads are not those of any GCSaver."""
+        """The store for a graph with another kind of checkpointer, whose threads are not those of any GCSaver."""
         with self._lock:
             if not self.chosen:
                 self._current = self._owned = self._owned or Store(open_database(None))
             return self.use()
 
     def of_thread(self, thread_id: str) -> Store:
-        """Outside a run. Graphs with different checkpointers may share one collector."""
+        """The store that has a thread, asked outside a run. Graphs with different savers may share a collector."""
         latest = self.use()
         if self.chosen or len(self._known) < 2:
             return latest
@@ -111,7 +111,7 @@ class Stores:
 
     def _follow_deletion(self, store: Store, thread_id: str) -> None:
         if not self._closed:
-            erase(store, thread_id)
+            erase_thread(store, thread_id)
 
     def close(self) -> None:
         self._closed = True
@@ -120,7 +120,7 @@ class Stores:
 
 
 @patiently()
-def erase(store: Store, thread_id: str) -> None:
+def erase_thread(store: Store, thread_id: str) -> None:
     """Delete all that a store, its files and its vector index hold of a thread."""
     store.delete_threads([thread_id])
     store.scrub()

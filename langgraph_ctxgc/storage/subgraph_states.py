@@ -1,4 +1,4 @@
-"""The collector's state as the runs of a subgraph left it, since LangGraph starts each of them without one."""
+"""Keeps the collector's state between the runs of a subgraph, since LangGraph starts each run without one."""
 
 import json
 from typing import Any, Literal, NamedTuple
@@ -25,7 +25,7 @@ class LeftState(NamedTuple):
 
 
 class SubgraphStates:
-    """Two rows for each agent of a thread, which every run overwrites."""
+    """The saved states: two rows for each agent of a thread, which every run overwrites."""
 
     def __init__(self, database: Database) -> None:
         self._database, self._migrated = database, False
@@ -50,7 +50,7 @@ class SubgraphStates:
             raise StoreError(f"{database} has a damaged state of the agent {agent!r}.") from error
 
     def _ready(self) -> Database:
-        """The table is made on first use: most agents are no subgraph."""
+        """The database, with the table made on first use: most agents are no subgraph."""
         if not self._migrated:
             self._database.migrate("subgraph states", _SCHEMA, thread_tables=["ctxgc_subgraph_states"])
             self._migrated = True

@@ -21,7 +21,7 @@ from langgraph_ctxgc.errors import SettingsError, StoreError
 from langgraph_ctxgc.graph.checkpointers.removal import Removal, remove_from
 from langgraph_ctxgc.storage.database import Database, Location, lock_thread, patiently
 from langgraph_ctxgc.storage.opening import open_database
-from langgraph_ctxgc.storage.process import Steps, interrupt_safe
+from langgraph_ctxgc.storage.process import Yields, interrupt_safe
 
 Saver = BaseCheckpointSaver[Any]
 
@@ -36,7 +36,7 @@ _METADATA_VALUES = {
 
 
 class Backend(ABC):
-    """A saver behind blocking calls."""
+    """A checkpointer behind one blocking interface, whether it is synchronous or not."""
 
     saver: Saver
     """For its serializer, versions and config specs."""
@@ -47,7 +47,7 @@ class Backend(ABC):
 
     @abstractmethod
     def atomic(self, *thread_ids: str) -> AbstractContextManager[object]:
-        """Where it can, joins the store's writes and the saver's into one transaction, with these threads locked."""
+        """Join the store's writes and the saver's into one transaction where possible, with these threads locked."""
 
     @abstractmethod
     def remove(self, removal: Removal) -> bool:
@@ -64,7 +64,7 @@ class Backend(ABC):
         self.call("delete_thread", thread_id)
 
     def threads(self) -> list[str]:
-        """Those that it can name without reading every checkpoint."""
+        """The threads that it can list without reading every checkpoint."""
         return []
 
     def metadata_values(self, key: str, thread_ids: Collection[str]) -> set[tuple[str, str]]:
@@ -86,7 +86,7 @@ def _invoke(saver: Saver, method: str, args: tuple[Any, ...], kwargs: dict[str, 
 class _SqliteInTransaction(SqliteSaver):
     @contextmanager
     def cursor(self, transaction: bool = True) -> Iterator[sqlite3.Cursor]:
-        """Leaves the commit to the transaction's owner."""
+        """A cursor that leaves the commit to the transaction's owner."""
         with closing(self.conn.cursor()) as cursor:
             yield cursor
 
@@ -134,7 +134,7 @@ class Embedded(Backend):
             return _invoke(self._saver_in(tx, _Explaining(self.saver.serde, self._database)), method, args, kwargs)
 
     @interrupt_safe
-    def atomic(self, *thread_ids: str) -> Steps[None]:
+    def atomic(self, *thread_ids: str) -> Yields[None]:
         with self._database.write() as tx:
             for thread_id in sorted(thread_ids):
                 lock_thread(tx, thread_id)
@@ -145,7 +145,7 @@ class Embedded(Backend):
             return [thread_id for (thread_id,) in tx.execute("SELECT DISTINCT thread_id FROM checkpoints")]
 
     def metadata_values(self, key: str, thread_ids: Collection[str]) -> set[tuple[str, str]]:
-        """Metadata is not encrypted, so this needs no key."""
+        """Reads the metadata in SQL. It is not encrypted, so this needs no key."""
         if not thread_ids:
             return set()
         with self._database.read() as tx:
@@ -192,7 +192,7 @@ class Wrapped(Backend):
         return [saved async for saved in result] if method == "list" else await result
 
     def _run(self, work: Coroutine[Any, Any, Any]) -> Any:
-        """Connections belong to a loop: the saver's own if it names one, else the caller's."""
+        """Wait for a coroutine on the loop that owns the saver's connections: its own, or else the caller's."""
         loop = getattr(self.saver, "loop", None) or CALLER_LOOP.get()
         if loop is None:
             with ThreadPoolExecutor(1) as executor:  # This thread may be running a loop already.
@@ -222,7 +222,7 @@ class Wrapped(Backend):
 def open_backend(
     saver: Location | Saver, store: Location | None, serde: SerializerProtocol | None
 ) -> tuple[Database, Backend]:
-    """From GCSaver's arguments to its database and its backend."""
+    """Check GCSaver's arguments, and open the database and the backend that they name."""
     if not isinstance(saver, BaseCheckpointSaver):
         if isinstance(saver, type):
             raise SettingsError(f"GCSaver needs a checkpointer, not its class. Write {saver.__name__}(...).")

@@ -1,4 +1,4 @@
-"""Where a checkpoint stands."""
+"""Names a checkpoint by its thread, namespace and id."""
 
 from collections.abc import Mapping
 from typing import NamedTuple

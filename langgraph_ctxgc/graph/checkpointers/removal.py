@@ -1,4 +1,4 @@
-"""Deleting single checkpoints from the official savers, whose interface deletes only whole threads."""
+"""Deletes single checkpoints from the official savers, whose interface deletes only whole threads."""
 
 from collections.abc import Callable, Coroutine, Sequence
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""Facts and rules, drawn from steps by langmem's memory manager and kept only if the steps bear them out."""
+"""Asks the helper model for facts and rules, through langmem, and keeps those that quote their step."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from langchain_core.messages import HumanMessage
 from langchain_core.runnables import RunnableConfig
 from pydantic import BaseModel, Field
 
-from langgraph_ctxgc.helper.quoted_steps import QUOTING, Step, transcript
+from langgraph_ctxgc.helper.quoted_steps import QUOTING, Step, quoted_steps
 
 MOST_RULES = 3
 _MOST_FACTS = 20
@@ -29,6 +29,7 @@ _DISTIL = (
 )
 
 
+# Its name and docstring are part of the request: langmem offers it to the model as a tool.
 class Note(BaseModel):
     """One thing worth remembering, with its evidence."""
 
@@ -60,7 +61,7 @@ class Finding:
 def extract(
     model: BaseChatModel, config: RunnableConfig, steps: Sequence[Step], subjects: Callable[[], list[str]]
 ) -> list[Finding]:
-    """`subjects` gives those of earlier facts. Reusing one is how a new fact supersedes an old one."""
+    """The facts in some steps. A new fact supersedes an old one by reusing one of the `subjects`."""
     earlier = subjects()
     known = f" When a note settles one of these subjects anew, reuse its name: {earlier}." if earlier else ""
     return _verified(_notes(model, config, _EXTRACT + known, steps), steps)[:_MOST_FACTS]
@@ -76,7 +77,7 @@ def _notes(model: BaseChatModel, config: RunnableConfig, instructions: str, step
     manager = create_memory_manager(model, schemas=[Note], instructions=instructions, enable_updates=False)
     # A note that does not fit the schema is dropped: having it repaired would cost more calls.
     once: RunnableConfig = {**config, "configurable": {"max_attempts": 1}}
-    memories = manager.invoke({"messages": [HumanMessage(transcript(steps))]}, once)
+    memories = manager.invoke({"messages": [HumanMessage(quoted_steps(steps))]}, once)
     return [memory.content for memory in memories if isinstance(memory.content, Note)]
 
 

@@ -1,4 +1,4 @@
-"""The structured summary that may take the place of old digests."""
+"""Asks the helper model for a summary under fixed headings, and checks it."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -8,7 +8,7 @@ from langchain_core.messages import HumanMessage, SystemMessage
 from langchain_core.runnables import RunnableConfig
 
 from langgraph_ctxgc.formats.unicode import encodable
-from langgraph_ctxgc.helper.quoted_steps import QUOTING, Step, UnusableAnswerError, transcript
+from langgraph_ctxgc.helper.quoted_steps import QUOTING, Step, UnusableAnswerError, quoted_steps
 
 SECTIONS = ("Goal", "Decisions", "Progress", "Failures", "Next steps")
 _HEADING = re.compile(rf"^[#* ]{{0,8}}({'|'.join(SECTIONS)})\*{{0,2}}(?::\*{{0,2}}|$)", re.IGNORECASE | re.MULTILINE)
@@ -29,7 +29,7 @@ def summarise(
 ) -> str:
     """A summary that is smaller than the steps, fits `max_tokens` and holds every string of `keep`."""
     limit = min(max_tokens, sum(count(text) for _, text in steps) - 1)
-    request = f"{transcript(steps)}\n\nWrite at most {limit // 2} words."
+    request = f"{quoted_steps(steps)}\n\nWrite at most {limit // 2} words."
     if keep:
         request += " These must appear unchanged:\n" + encodable("\n".join(keep))
     answer = model.invoke([SystemMessage(_INSTRUCTIONS), HumanMessage(request)], config)

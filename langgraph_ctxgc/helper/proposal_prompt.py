@@ -1,4 +1,4 @@
-"""Edits that the helper model proposes. The collector verifies them like any plan."""
+"""Asks the helper model which steps to prune, mask or fold, and parses its answer."""
 
 import re
 from collections.abc import Sequence
@@ -9,7 +9,7 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import HumanMessage, SystemMessage
 from langchain_core.runnables import RunnableConfig
 
-from langgraph_ctxgc.helper.quoted_steps import QUOTING, Step, UnusableAnswerError, transcript
+from langgraph_ctxgc.helper.quoted_steps import QUOTING, Step, UnusableAnswerError, quoted_steps
 
 Action = Literal["prune", "mask", "fold"]
 
@@ -30,7 +30,7 @@ class Proposal:
 
 def propose(model: BaseChatModel, config: RunnableConfig, steps: Sequence[Step], goal: str) -> list[Proposal]:
     """At most one proposal for each of these steps, and none for any other address."""
-    answer = model.invoke([SystemMessage(_INSTRUCTIONS), HumanMessage(transcript([("goal", goal), *steps]))], config)
+    answer = model.invoke([SystemMessage(_INSTRUCTIONS), HumanMessage(quoted_steps([("goal", goal), *steps]))], config)
     lines = _LINE.findall(answer.text)
     if not lines and "NONE" not in answer.text.upper():
         raise UnusableAnswerError("the answer proposes no edit in the form asked for")
