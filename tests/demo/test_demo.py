@@ -1,38 +1,45 @@
-import json
+import io
 import re
+from contextlib import redirect_stdout
 
 import pytest
 from langchain_core.tools import ToolException
 
 from langgraph_ctxgc import ContextGC
 from langgraph_ctxgc.cli import main
-from langgraph_ctxgc.demo import ScriptedModel
-from langgraph_ctxgc.demo.orders import list_orders
-from langgraph_ctxgc.demo.task import BUDGET, THREAD_ID, run_task
-from langgraph_ctxgc.demo.workspace import Workspace
+from langgraph_ctxgc.demo import Workspace
 from tests.support.agents import Scripted
 
 
-def test_trimming_forgets_and_the_collector_does_not(capsys):
-    assert main(["demo"]) == 0
-    out = capsys.readouterr().out
-    rows = {label: cells for label, *cells in (re.split(r"\s{2,}", line) for line in out.splitlines())}
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory):
+    """The output of one run, the rows of its table, and its store."""
+    store = tmp_path_factory.mktemp("demo") / "demo.db"
+    with redirect_stdout(io.StringIO()) as printed:
+        assert main(["demo", "--save", str(store)]) == 0
+    out = printed.getvalue()
+    return out, {label: cells for label, *cells in (re.split(r"\s{2,}", line) for line in out.splitlines())}, store
+
+
+def test_trimming_forgets_and_the_collector_does_not(demo):
+    out, rows, _ = demo
     assert "scripted" in out
     assert rows["modules renamed"] == ["23 of 23"] * 3
     assert rows["the user's rule"] == ["kept", "BROKEN", "kept"]
     assert rows["the failed write"] == ["not repeated", "REPEATED", "not repeated"]
     whole, trimmed, collected = (float(cell.strip("$")) for cell in rows["cost"])
     assert collected < whole < trimmed
-    paid = [order for order in json.loads(list_orders.invoke({})) if order["status"] == "paid"]
     assert "a preview of 2000 rows" in out
-    assert f"FR|{round(sum(order['total'] for order in paid if order['country'] == 'FR'), 2)}" in out
+    assert "FR|48207.85" in out  # What the paid orders come to, of which the preview shows only a few.
 
 
-def test_each_note_is_written_and_billed():
-    with ContextGC(BUDGET) as gc:
-        outcome, thread = run_task(ScriptedModel(), gc.middleware()), gc.thread(THREAD_ID)
+def test_each_note_is_written_and_billed(demo):
+    _, rows, store = demo
+    calls, notes = (int(rows[label][-1]) for label in ("model calls", "of them for a note"))
+    with ContextGC(store=store) as gc:
+        thread = gc.thread("demo")
         assert [note.reason for note in thread.events("handoff")] == ["written"] * len(thread.events("commit"))
-        assert len(outcome.usage) - len(thread.events("call")) == len(outcome.notes) == len(thread.events("commit")) > 0
+        assert calls - len(thread.events("call")) == notes == len(thread.events("commit")) > 0
 
 
 def test_a_model_that_cannot_be_used_is_named(capsys):

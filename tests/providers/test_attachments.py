@@ -11,8 +11,6 @@ from langgraph.checkpoint.memory import InMemorySaver
 from pypdf import PdfWriter
 
 from langgraph_ctxgc import BudgetError, ContextGC
-from langgraph_ctxgc.providers.blocks import media_of, media_tokens
-from langgraph_ctxgc.providers.catalog import provider_named
 from tests.support.agents import THREAD, Scripted, build, source
 from tests.support.mock_providers import GeminiServer
 
@@ -41,6 +39,10 @@ def asking(block, text="Sum this up.", **fields):
     return HumanMessage([{"type": "text", "text": text}, block], **fields)
 
 
+def media_of(message):
+    return [block for block in message.content_blocks if block["type"] != "text"]
+
+
 def agent_for(model, provider="anthropic"):
     return build("middleware", ContextGC(32_000, provider=provider), model, checkpointer=InMemorySaver())
 
@@ -60,7 +62,8 @@ def agent_for(model, provider="anthropic"):
     ids=lambda value: value["mime_type"] if isinstance(value, dict) else None,
 )
 def test_the_price_follows_the_provider_and_the_length(provider, block, tokens):
-    assert media_tokens(asking(block), provider_named(provider).media) == tokens
+    gc = ContextGC(100_000, provider=provider)
+    assert gc.inspect([asking(block)]).tokens - gc.inspect([HumanMessage("Sum this up.")]).tokens == tokens
 
 
 @pytest.mark.parametrize("way", ["middleware", "attach"])

@@ -1,3 +1,5 @@
+"""The reader and writer of content blocks, in every client's format."""
+
 import base64
 import struct
 

@@ -2,7 +2,6 @@
 
 import copy
 import json
-from dataclasses import replace
 
 import pytest
 from deepagents import create_deep_agent
@@ -13,8 +12,6 @@ from langchain_anthropic.middleware import AnthropicPromptCachingMiddleware
 from langchain_core.messages import HumanMessage, SystemMessage
 
 from langgraph_ctxgc import Cache, ContextGC, ContextGCWarning
-from langgraph_ctxgc.providers.cache_markers import MarkableParts, place_markers
-from langgraph_ctxgc.providers.catalog import provider_of_model
 from tests.support.agents import THREAD, build, say
 from tests.support.mock_anthropic import AnthropicServer, BedrockServer, ChatBedrockServer, InvokeServer
 from tests.support.mock_providers import ChatServer, converse, read, reading
@@ -59,11 +56,10 @@ def test_each_request_reads_the_last_from_the_cache_and_the_bill_falls(kind):
 @pytest.mark.parametrize("kind", CLAUDES)
 def test_a_request_with_one_more_user_message_reads_all_of_the_last(kind):
     with kind(reading(2), reasoning=False) as server:
-        model = server.model().bind_tools([read])
-        history = converse(model, 2)
+        history = converse(server.model().bind_tools([read]), 2)
+        agent = create_agent(server.model(), [read], middleware=[ContextGC(8000).middleware()])
         for messages in (history, [*history, HumanMessage("Sum up.")]):
-            prompt = place_markers(MarkableParts(messages), model, provider_of_model(model))
-            model.invoke(prompt.messages, **prompt.settings)
+            agent.invoke({"messages": messages})
     assert server.requests[-1].cached == server.requests[-2].tokens
 
 
@@ -134,12 +130,11 @@ def test_models_and_clients_that_may_not_take_markers_get_none(kind, name):
     assert markers(server) == {0}
 
 
-def test_a_fallback_of_another_provider_is_not_given_the_argument():
-    with AnthropicServer() as first, ChatServer() as second:
-        provider, prompt = provider_of_model(first.model()), MarkableParts([HumanMessage("Hello.")])
-        assert place_markers(prompt, first.model().with_fallbacks([second.model()]), provider) is prompt
-        assert place_markers(prompt, first.model().with_fallbacks([first.model()]), provider).settings
-        assert place_markers(prompt, first.model(), replace(provider, needs_markers=False)) is prompt
+@pytest.mark.parametrize(("spare", "marked"), [(ChatServer, False), (AnthropicServer, True)])
+def test_a_fallback_of_another_provider_is_not_given_the_argument(spare, marked):
+    with AnthropicServer() as first, spare() as second:
+        run(first.model().with_fallbacks([second.model()]), ContextGC(8000).middleware())
+    assert (markers(first) != {0}) == marked
 
 
 @pytest.mark.parametrize("asynchronous", [False, True])

@@ -12,7 +12,6 @@ from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 from langgraph.checkpoint.memory import InMemorySaver
 
 from langgraph_ctxgc import ContextGC
-from langgraph_ctxgc.providers.usage import usage_of
 from tests.support.agents import THREAD, call, read_file, source
 
 URL = os.environ.get("CTXGC_TEST_LLAMA")
@@ -43,18 +42,18 @@ def test_the_servers_cache_holds_the_whole_last_request_between_commits():
             if mode == "custom":
                 committed |= chunk["ctxgc"]["kind"] == "commit"
             elif "model" in chunk:
-                calls.append((committed, usage_of(chunk["model"]["messages"][0])))
+                calls.append((committed, chunk["model"]["messages"][0].usage_metadata))
                 committed = False
     print(*calls, sep="\n")
     assert 0 < sum(committed for committed, _ in calls) < len(calls) / 2
-    assert max(usage.input_tokens for _, usage in calls) <= 1400
+    assert max(usage["input_tokens"] for _, usage in calls) <= 1400
     for (_, earlier), (committed, later) in itertools.pairwise(calls):
         # The tokens that open a reply may merge with its first word.
-        assert (later.cache_read >= earlier.input_tokens - 2) != committed
+        assert (later["input_token_details"].get("cache_read", 0) >= earlier["input_tokens"] - 2) != committed
 
 
 def test_a_real_overflow_is_recovered(caplog):
     state = agent_with(100_000).invoke(reading(0, 150), THREAD)
     assert "refused a request" in caplog.text
-    assert usage_of(state["messages"][-1]).input_tokens < 2048
+    assert state["messages"][-1].usage_metadata["input_tokens"] < 2048
     assert state["messages"][2].text == source("src/part0.py", 150)

@@ -3,12 +3,11 @@
 import json
 
 import pytest
-from langchain_core.messages import AIMessage, HumanMessage
+from langchain_core.messages import AIMessage
 from langgraph.checkpoint.memory import InMemorySaver
 
 from langgraph_ctxgc import ContextGC, ContextGCWarning
-from langgraph_ctxgc.providers.pairing import taking_turns
-from tests.support.agents import THREAD, WAYS_IN, build, call, history, say, step
+from tests.support.agents import THREAD, WAYS_IN, build, say
 from tests.support.mock_anthropic import ChatBedrockServer, InvokeServer
 from tests.support.mock_ollama import OllamaServer
 from tests.support.mock_openai import MistralServer
@@ -99,15 +98,6 @@ def test_roles_alternate_around_pins_and_digests_and_the_history_gains_nothing(w
     assert (len(server.rejections), len(server.calls), len(messages)) == (refusals, 16, 32)
     assert 0 < server.prefix_breaks < 6
     assert all(PINS[0] in json.dumps(request.body) for request in server.requests)
-
-
-def test_turns_are_added_only_where_one_is_missing_and_never_move():
-    reading_a = step(call("read", path="a"), "text")
-    messages = history("One.", "Two.", reading_a, "Stop.", ("Stopped.",), reading_a, ("Read.",), "Thanks.")
-    turns = taking_turns(messages, "ours-")
-    assert [(at, m.type) for at, m in enumerate(turns) if m not in messages] == [(1, "ai"), (5, "ai"), (8, "human")]
-    assert taking_turns(turns, "ours-") == turns
-    assert taking_turns([*messages, HumanMessage("More.")], "ours-")[: len(turns)] == turns
 
 
 @pytest.mark.filterwarnings("ignore:The provider reports no cache reads")

@@ -1,17 +1,18 @@
+"""The repair of a step: any calls and results become one result for each call, and roles take turns."""
+
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from langchain_core.messages import AIMessage, ToolMessage
+from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 
-from langgraph_ctxgc.providers.blocks import text_of
-from langgraph_ctxgc.providers.pairing import NO_CONTENT, NO_RESULT, match_results, valid_step
-from langgraph_ctxgc.providers.reasoning import without_reasoning
+from langgraph_ctxgc.providers.pairing import NO_CONTENT, NO_RESULT, match_results, taking_turns, valid_step
+from tests.support.agents import call, history, step
 
 IDS = st.sampled_from(["a", "b", "c", ""])
 
 
 def calling(*ids, invalid=()):
     calls = [{"name": "read", "args": {"n": n}, "id": id_} for n, id_ in enumerate(ids)]
-    blocks = [{"type": "tool_use", "name": "read", "input": call["args"], "id": call["id"]} for call in calls]
+    blocks = [{"type": "tool_use", "name": "read", "input": c["args"], "id": c["id"]} for c in calls]
     return AIMessage(
         blocks, tool_calls=calls, invalid_tool_calls=[{"name": "read", "args": "{", "id": i} for i in invalid]
     )
@@ -25,15 +26,15 @@ def answers(*ids):
 @given(st.lists(IDS | st.none(), max_size=4), st.lists(IDS, max_size=2), st.lists(IDS, max_size=5), st.sets(IDS))
 def test_any_step_becomes_valid_loses_no_result_and_then_stays_as_it_is(ids, invalid, answered, taken):
     reply, results = calling(*ids, invalid=invalid), answers(*answered)
-    fixed, *kept = step = valid_step(reply, results, taken=taken, salt="s")
-    new_ids = [call["id"] for call in fixed.tool_calls]
+    fixed, *kept = valid = valid_step(reply, results, taken=taken, salt="s")
+    new_ids = [made["id"] for made in fixed.tool_calls]
     assert new_ids == [result.tool_call_id for result in kept]
     assert len(set(new_ids) - taken - {"", None}) == len(ids) + len(invalid)
     assert not ids or [block["id"] for block in fixed.content] == new_ids[: len(ids)]
     orphans = [results[index] for index in match_results(reply, results)[1]]
     assert sorted(m.content for m in kept + orphans if m.content != NO_RESULT) == [m.content for m in results]
-    assert valid_step(reply, results, taken=taken, salt="s") == step
-    assert list(map(id, valid_step(fixed, kept, taken=taken, salt="other"))) == list(map(id, step))
+    assert valid_step(reply, results, taken=taken, salt="s") == valid
+    assert list(map(id, valid_step(fixed, kept, taken=taken, salt="other"))) == list(map(id, valid))
 
 
 def test_results_are_matched_by_id_then_by_order():
@@ -59,4 +60,13 @@ def test_openais_own_kinds_of_call_keep_their_kind_of_result():
 
 def test_a_reply_that_was_only_reasoning_is_not_left_empty():
     reply = AIMessage([{"type": "redacted_thinking", "data": "abc"}, {"type": "text", "text": " "}])
-    assert text_of(without_reasoning(reply)) == text_of(valid_step(reply, [], taken=(), salt="s")[0]) == NO_CONTENT
+    assert valid_step(reply, [], taken=(), salt="s")[0].text == NO_CONTENT
+
+
+def test_turns_are_added_only_where_one_is_missing_and_never_move():
+    reading_a = step(call("read", path="a"), "text")
+    messages = history("One.", "Two.", reading_a, "Stop.", ("Stopped.",), reading_a, ("Read.",), "Thanks.")
+    turns = taking_turns(messages, "ours-")
+    assert [(at, m.type) for at, m in enumerate(turns) if m not in messages] == [(1, "ai"), (5, "ai"), (8, "human")]
+    assert taking_turns(turns, "ours-") == turns
+    assert taking_turns([*messages, HumanMessage("More.")], "ours-")[: len(turns)] == turns

@@ -4,16 +4,14 @@ import copy
 import json
 
 import pytest
+from langchain.agents import create_agent
+from langchain.agents.middleware import wrap_model_call
 from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, ToolMessage
+from langgraph.checkpoint.memory import InMemorySaver
 
-from langgraph_ctxgc.providers.blocks import text_of, with_suffix, with_text
-from langgraph_ctxgc.providers.cache_markers import MarkableParts, limit_markers
-from langgraph_ctxgc.providers.calls import with_calls
-from langgraph_ctxgc.providers.catalog import provider_of_model, provider_of_reply
-from langgraph_ctxgc.providers.pairing import valid_step
-from langgraph_ctxgc.providers.reasoning import has_reasoning, without_reasoning
-from langgraph_ctxgc.providers.refusals import is_overflow, overflow_sizes
-from langgraph_ctxgc.providers.usage import TokenCounts, usage_of
+from langgraph_ctxgc import Cache, ContextGC
+from tests.support.agents import THREAD, Scripted, build
+from tests.support.first_call import usage_of_call
 from tests.support.mock_providers import (
     SERVERS,
     AnthropicServer,
@@ -25,6 +23,7 @@ from tests.support.mock_providers import (
     read,
     reading,
 )
+from tests.support.server_tools import prose
 from tests.support.versions import require
 
 FORMS = {"native": {}, "v1": {"output_version": "v1"}, "streamed": {"streaming": True}}
@@ -40,16 +39,28 @@ CLIENTS = [
 
 
 @pytest.fixture(params=CLIENTS)
-def talk(request):
+def client(request):
+    return request.param
+
+
+@pytest.fixture
+def talk(client):
     """A server, its client, and a history of two steps with two calls each, which no test may change."""
-    kind, options = request.param
+    kind, options = client
     with kind(reading(2, width=2)) as server:
-        model = server.model(**options).bind_tools([read])
-        history = converse(model, 2)
+        model = server.model(**options)
+        history = converse(model.bind_tools([read]), 2)
+        for number, message in enumerate(history):
+            message.id = message.id or str(number)  # or else the graph would give it one
         before = copy.deepcopy(history)
         yield server, model, history
         assert server.rejections == []
         assert history == before
+
+
+def send(model, messages, budget=20_000, **options):
+    gc = ContextGC(budget, agent_tools=[], handoff=False, **options)
+    create_agent(model, [read], middleware=[gc.middleware()]).invoke({"messages": messages}, THREAD)
 
 
 def require_text_beside_calls(kind):
@@ -61,51 +72,68 @@ def sent(server):
     return json.dumps(server.requests[-1].body)
 
 
-def test_a_reply_names_its_provider_and_its_cost_and_needs_no_repair(talk):
+def test_a_sound_history_is_sent_as_it_is_and_the_reply_gives_its_cost(talk):
     server, model, history = talk
-    assert provider_of_reply(history[5]) == provider_of_model(model) is not None
-    usage = usage_of(history[5])
-    assert (usage.input_tokens, usage.cache_read) == (server.requests[1].tokens, server.requests[1].cached)
-    assert bool(usage.cache_read) != isinstance(server, AnthropicServer)
-    assert text_of(history[5]) == "Reading part 1."
-    step = valid_step(history[5], history[6:], taken={"call_0_0", "call_0_1"}, salt="s")
-    assert list(map(id, step)) == list(map(id, history[5:]))
+    model.bind_tools([read]).invoke(history)
+    usage = usage_of_call(model, history, [read], cache=Cache.preset("none"))
+    plain, ours, _ = server.requests[-3:]
+    assert ours.units == plain.units
+    assert (usage.calls_reported, usage.tokens_sent, usage.cache_read_tokens) == (1, ours.tokens, ours.cached)
 
 
-def test_new_arguments_ids_and_text_replace_every_copy_of_the_old(talk):
-    server, model, history = talk
-    require_text_beside_calls(type(server))
-    first, second = history[5].tool_calls
-    reply = with_calls(history[5], [{**first, "args": {"path": "[masked]"}, "id": "renamed"}, second])
-    result = history[6].model_copy(update={"tool_call_id": "renamed"})
-    result = with_suffix(with_text(result, "[stub]", keep_media=False), "[note]")
-    model.invoke([*history[:5], with_text(reply, "[short]", keep_media=False), result, history[7]])
-    assert [old for old in ("part_1_0", "call_1_0", "Reading part 1") if old in sent(server)] == []
-    assert all(new in sent(server) for new in ("[masked]", "[short]", "[stub]", "[note]", "part_1_1"))
+def test_a_reply_names_the_same_provider_as_its_model(talk):
+    def price(gc, agent):
+        """Of a token, over two calls of which the second extends the first."""
+        for messages in (history, [HumanMessage("Thanks.")]):
+            agent.invoke({"messages": messages}, THREAD)
+        return gc.usage(price=1e6).bill / gc.usage().tokens_sent
+
+    _, model, history = talk
+    seeing, blind = (ContextGC(20_000, agent_tools=[]) for _ in range(2))
+    answer = wrap_model_call(lambda request, handler: AIMessage("Done."))
+    agent = create_agent(model, [read], middleware=[seeing.middleware(), answer], checkpointer=InMemorySaver())
+    by_model = price(seeing, agent)
+    by_replies = price(blind, build("attach", blind, Scripted(), [read], checkpointer=InMemorySaver()))
+    assert by_replies == pytest.approx(by_model, abs=0.001) and by_model < 0.75
+
+
+def test_shortened_arguments_text_and_results_replace_every_copy_of_the_old(client):
+    kind, options = client
+    require_text_beside_calls(kind)
+    said, path, result = (f"{name}-START {prose(name, 200)} {name}-MIDDLE {prose(name, 200)}" for name in "abc")
+    calls = [{"name": "read", "args": {"path": value}, "id": f"c{n}"} for n, value in enumerate([path, "short.py"])]
+    with kind([AIMessage(said, tool_calls=calls)]) as server:
+        model = server.model(**options)
+        reply = model.bind_tools([read]).invoke("Go.")
+        ids = [made["id"] for made in reply.tool_calls]
+        results = [ToolMessage(result, tool_call_id=ids[0]), ToolMessage("ok", tool_call_id=ids[1])]
+        send(model, [HumanMessage("Go."), reply, *results], budget=2500)
+    assert server.rejections == [] and "MIDDLE" not in sent(server)
+    assert all(new in sent(server) for new in ("a-START", "b-START", "c-START", "short.py"))
 
 
 def test_a_history_without_reasoning_can_be_edited_anywhere(talk):
     server, model, history = talk
-    assert has_reasoning(history[2]) == (type(server) is not ChatServer)
-    bare = [without_reasoning(message) if message.type == "ai" else message for message in history]
-    assert not has_reasoning(bare[2])
-    model.invoke([SystemMessage("New rules."), *bare[1:], HumanMessage("Go on.")])
-    assert [trace for trace in ("Thought", "ignature", "encrypted") if trace in sent(server)] == []
+    traces = ("Thought", "ignature", "encrypted")
+    assert any(trace in repr(history[2]) for trace in traces) == (type(server) is not ChatServer)
+    # Claude's rule, which strips all reasoning behind a change, in the format of each client.
+    send(model, [*history, HumanMessage("Go on.")], provider="anthropic", pins=["New rules."])
+    assert [trace for trace in traces if trace in sent(server)] == []
 
 
 def test_a_step_that_comes_again_with_a_result_missing_is_repaired(talk):
     server, model, history = talk
-    if isinstance(server, GeminiServer):  # Older clients make up ids of their own, which `taken` lacks.
+    if isinstance(server, GeminiServer):  # Older clients make up ids of their own.
         require("langchain-google-genai", "4.6")
-    again = valid_step(without_reasoning(history[5]), history[7:], taken={"call_1_0", "call_1_1"}, salt="s")
-    model.invoke([*history, *again, HumanMessage("Go on.")])
+    again = [message.model_copy(update={"id": f"again-{n}"}) for n, message in enumerate([history[5], history[7]])]
+    send(model, [*history, *again, HumanMessage("Go on.")], provider="anthropic", pins=["New rules."])
     assert sent(server).count("No result was recorded") == 1
 
 
 def test_calls_left_in_the_content_after_clearing_the_list_are_answered(talk):
-    _, model, history = talk
-    cleared = history[5].model_copy(update={"tool_calls": []})
-    model.invoke([*history[:5], *valid_step(cleared, [], taken=(), salt="s"), HumanMessage("Go on.")])
+    server, model, history = talk
+    send(model, [*history[:5], history[5].model_copy(update={"tool_calls": []}), HumanMessage("Go on.")])
+    assert "Go on." in sent(server)
 
 
 @pytest.mark.parametrize("kind", SERVERS)
@@ -115,10 +143,16 @@ def test_a_step_with_everything_wrong_is_accepted_after_repair(kind):
     reply = AIMessage("\n", tool_calls=calls, invalid_tool_calls=broken)
     results = [ToolMessage(text, tool_call_id=id_) for id_, text in [("c", "bad JSON"), ("a", "one"), ("a", "two")]]
     results.append(ToolMessage("", tool_call_id="b", status="error"))
-    steps = valid_step(reply, results, taken=(), salt="s") + valid_step(AIMessage([]), [], taken=(), salt="t")
     with kind() as server:
-        server.model().bind_tools([read]).invoke([HumanMessage("Go."), *steps, HumanMessage("Go on.")])
-        assert all(f'"{text}"' in sent(server) for text in ("bad JSON", "one", "two"))
+        send(server.model(), [HumanMessage("Go."), reply, *results, AIMessage([]), HumanMessage("Go on.")])
+    assert server.rejections == [] and all(f'"{text}"' in sent(server) for text in ("bad JSON", "one", "two"))
+
+
+def test_a_reply_that_was_only_reasoning_is_not_left_empty_without_it():
+    reply = AIMessage([{"type": "redacted_thinking", "data": "abc"}, {"type": "text", "text": " "}])
+    with AnthropicServer() as server:
+        send(server.model(), [HumanMessage("Go."), reply, HumanMessage("Go on.")], pins=["New rules."])
+    assert server.rejections == [] and "[empty]" in sent(server)
 
 
 @pytest.mark.parametrize("target", SERVERS)
@@ -129,18 +163,16 @@ def test_replies_without_their_reasoning_are_valid_for_any_other_provider(source
         require("langchain-anthropic", "1.9")
     with source(reading(2)) as first, target(reasoning=False) as second:
         history = converse(first.model().bind_tools([read]), 3)
-        bare = [without_reasoning(message) if message.type == "ai" else message for message in history]
-        second.model().bind_tools([read]).invoke([*bare, HumanMessage("Go on.")])
-        assert "Reading part 1." in sent(second)
+        send(second.model(), [*history, HumanMessage("Go on.")], provider="anthropic", pins=["New rules."])
+    assert second.rejections == [] and "Reading part 1." in sent(second)
 
 
 @pytest.mark.parametrize("kind", SERVERS)
-def test_an_overflow_is_recognised(kind):
-    with kind(window=100) as server, pytest.raises(Exception) as caught:
-        server.model().invoke("word " * 200)
-    assert is_overflow(caught.value)
+def test_an_overflow_is_recognised_and_its_sizes_are_used_where_it_gives_them(kind):
+    with kind(window=1000) as server:
+        send(server.model(), [HumanMessage(prose("north", 250))])
     silent = kind in (BedrockServer, ResponsesServer)
-    assert overflow_sizes(caught.value) == ((None, None) if silent else (server.overflows[0], 100))
+    assert len(server.requests) == 1 and (len(server.overflows) > 1) == silent
 
 
 @pytest.mark.parametrize("kind", [AnthropicServer, BedrockServer])
@@ -148,8 +180,8 @@ def test_cache_writes_are_read_from_usage(kind):
     if kind is BedrockServer:
         require("langchain-aws", "1.10")
     with kind() as server:
-        reply = server.model().invoke("Hello. " * 400, cache_control={"type": "ephemeral"})
-    assert usage_of(reply) == TokenCounts(server.requests[0].tokens, 0, server.requests[0].tokens)
+        usage = usage_of_call(server.model(), [HumanMessage("Hello. " * 400)])
+    assert usage.bill == pytest.approx(1.25 * server.requests[0].tokens)
 
 
 def test_surplus_cache_markers_go_and_the_system_prompt_and_the_newest_keep_theirs():
@@ -160,9 +192,10 @@ def test_surplus_cache_markers_go_and_the_system_prompt_and_the_newest_keep_thei
     ]
     with AnthropicServer() as server:
         marked = read.model_copy(update={"extras": {"cache_control": marker}})
-        model = server.model().bind_tools([marked], cache_control=marker)
+        model = server.model(model_kwargs={"cache_control": marker})
         with pytest.raises(Exception, match="maximum of 4"):
-            model.invoke(messages)
-        limited = limit_markers(MarkableParts(messages), model).messages
-        model.invoke(limited)
-    assert ["cache_control" in message.content[0] for message in limited] == [True, False, False, False, True]
+            model.bind_tools([marked]).invoke(messages)
+        create_agent(model, [marked], middleware=[ContextGC(8000).middleware()]).invoke({"messages": messages})
+    body = server.requests[-1].body
+    blocks = [*body["system"], *body["messages"][0]["content"]]
+    assert ["cache_control" in block for block in blocks] == [True, False, False, False, True]

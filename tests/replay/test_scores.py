@@ -5,13 +5,8 @@ from langchain.agents import create_agent
 from langchain.agents.middleware import ClearToolUsesEdit, SummarizationMiddleware
 from langchain_core.messages import AIMessage, HumanMessage
 
-from langgraph_ctxgc import Cache, ContextGC, SettingsError
-from langgraph_ctxgc.providers.catalog import GENERIC
+from langgraph_ctxgc import Cache, Collection, ContextGC, Layers, SettingsError
 from langgraph_ctxgc.replay import replay
-from langgraph_ctxgc.replay.conditions import Conditions
-from langgraph_ctxgc.replay.policies import Prompt
-from langgraph_ctxgc.replay.recording import Recording
-from langgraph_ctxgc.replay.score import play
 from tests.support.agents import THREAD, Scripted, read_file, reads, say, size
 from tests.support.recordings import module_text, reading_session, step
 from tests.support.tokens import count_tokens
@@ -127,11 +122,12 @@ def test_bad_options_are_refused_by_name(option):
     ],
 )
 def test_a_name_counts_only_beside_a_word_that_it_stood_beside(name, recap, missed):
-    class Recap:
-        def prompt(self, new, time):
-            return Prompt([HumanMessage(recap)])
+    def misses(pin):
+        gc = ContextGC(pins=[pin], layers=Layers(digest=0.01), collection=Collection(retrieve=False), handoff=False)
+        score = scores(log, gc=gc)["collector"]
+        assert score.steps_needing_names == 1
+        return score.steps_missing_names
 
-    reply = AIMessage("", tool_calls=[{"id": "a", "name": "open", "args": {"what": name}}])
-    recording = Recording([HumanMessage(f"The invoice {name} is overdue now"), reply], [(1, 0.0)])
-    score = play(recording, Recap(), Conditions(budget=1, provider=GENERIC, price=3)).score
-    assert (score.steps_needing_names, score.steps_missing_names) == (1, missed)
+    log = reading_session(20, then=step(99, "open", {"what": name}, "Opened."))
+    log[3]["content"] = f"{module_text(0)}\nThe invoice {name} is overdue now\n{module_text(50)}"
+    assert (misses("Be brief."), misses(recap)) == (1, missed)

@@ -1,15 +1,18 @@
+"""The parser of logs: any format becomes the same valid conversation, or is refused with its line."""
+
 import copy
 import json
 import random
 import warnings
+from datetime import datetime
 
 import pytest
 
 from langgraph_ctxgc import ContextGCWarning, InputError
-from langgraph_ctxgc.formats.timestamps import parse_time
-from langgraph_ctxgc.replay.logs.conversation import NO_RESULT
 from tests.support import log_samples as s
 from tests.support.log_samples import read_log
+
+NO_RESULT = "[no result was recorded]"
 
 
 @pytest.fixture
@@ -61,7 +64,7 @@ def test_every_format_gives_the_same_conversation(load, name):
 @pytest.mark.parametrize("name", ["openai", "claude_code", "mini", "openhands", "atif"])
 def test_replies_keep_their_times(load, name):
     [conversation] = load(s.SAMPLES[name][1])
-    assert conversation.times[-3::2] == (parse_time(s.FIRST), parse_time(s.SECOND))
+    assert conversation.times[-3::2] == tuple(datetime.fromisoformat(time).timestamp() for time in (s.FIRST, s.SECOND))
 
 
 @pytest.mark.parametrize("records", [s.OPENAI, s.CLAUDE_CODE, s.OPENHANDS], ids=["openai", "claude", "openhands"])

@@ -6,8 +6,7 @@ import pytest
 from langchain_core.messages import AIMessage
 
 from langgraph_ctxgc import ContextGC, ContextGCError, InputError, SettingsError
-from langgraph_ctxgc.replay import QuizQuestion, quiz, replay
-from langgraph_ctxgc.replay.quiz.grades import interval
+from langgraph_ctxgc.replay import quiz, replay
 from tests.support.agents import THREAD, Scripted, build, call, history, say, source, step
 from tests.support.examiner import examiner, faithful, role_of, survey
 from tests.support.recordings import save
@@ -219,13 +218,19 @@ def test_a_history_is_read_whole_where_the_window_allows_and_else_in_parts(log):
 
 
 def test_questions_that_fail_together_widen_the_interval():
-    def width(conversation_of):
-        marked = [QuizQuestion(str(conversation_of(n)), "", 0, "", "", "", "", {}, {"p": n // 20}) for n in range(40)]
-        low, high = interval(marked, "p")
-        return high - low
+    def width(knows):
+        def answers(request):
+            asked = re.findall(r"^(\d+)\. Which port does ([a-d])(\d+) use\?$", request, re.MULTILINE)
+            return json.dumps({n: str(7000 + int(at)) if knows(name, int(n)) else "unknown" for n, name, at in asked})
 
-    assert width(lambda n: n % 4) == width(lambda n: 0) == pytest.approx(0.296, abs=0.001)
-    assert width(lambda n: n // 10) > 0.7
+        logs = [survey(20, name=name) for name in "abcd"]
+        result = sit(*logs, model=examiner(answers=answers), questions=10, policies=["sliding window"], journal=None)
+        score = result.scores["sliding window"]
+        assert (len(result.questions), score.answered) == (40, 0.5)
+        return score.interval[1] - score.interval[0]
+
+    assert width(lambda name, number: number % 2) == pytest.approx(0.296, abs=0.001)
+    assert width(lambda name, number: name in "ab") > 0.7
 
 
 @pytest.mark.parametrize(

@@ -1,32 +1,9 @@
+"""The reader of providers' errors: which mean an overflow or refused reasoning, and with what sizes."""
+
 import pytest
 from langchain_core.exceptions import ContextOverflowError
-from langchain_core.messages import AIMessage
 
 from langgraph_ctxgc.providers.refusals import is_overflow, overflow_sizes, refuses_reasoning
-from langgraph_ctxgc.providers.usage import TokenCounts, usage_of
-
-
-def reply(tokens, **details):
-    usage = {"input_tokens": tokens, "output_tokens": 1, "total_tokens": tokens + 1, "input_token_details": details}
-    return AIMessage("Done.", usage_metadata=usage)
-
-
-@pytest.mark.parametrize(
-    ("message", "usage"),
-    [
-        (
-            reply(100, cache_creation=0, ephemeral_5m_input_tokens=20, ephemeral_1h_input_tokens=10),
-            TokenCounts(100, 0, 30),
-        ),
-        (reply(100, cache_creation=30, ephemeral_5m_input_tokens=30), TokenCounts(100, 0, 30)),
-        (reply(100, priority=40, priority_cache_read=60, priority_cache_creation=5), TokenCounts(100, 60, 5)),
-        (reply(10, cache_read=90), TokenCounts(100, 90, 0)),
-        (reply(0), None),
-        (AIMessage("Done."), None),
-    ],
-)
-def test_usage_is_read_in_every_dialect(message, usage):
-    assert usage_of(message) == usage
 
 
 @pytest.mark.parametrize(
