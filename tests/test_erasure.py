@@ -19,6 +19,7 @@ from langgraph_ctxgc.cli import main
 from tests.support.agents import WAYS_IN, Scripted, build, call, say, shell
 from tests.support.databases import rows, sql, threads_in
 from tests.support.facts import WordEmbeddings
+from tests.support.limits import set_limit
 
 SHARED = "The same long answer for every user. " * 20
 MONTH = timedelta(days=30)
@@ -225,7 +226,7 @@ def test_deleted_text_is_in_no_file_however_the_pages_were_shuffled(tmp_path):
 
 
 def test_deleting_says_so_when_a_reader_keeps_the_text_in_the_log(tmp_path, monkeypatch):
-    monkeypatch.setattr("langgraph_ctxgc.storage.sqlite._SCRUB_SECONDS", 0)
+    set_limit(monkeypatch, "seconds to scrub", 0)
     with GCSaver(tmp_path / "a.db") as saver, closing(sqlite3.connect(tmp_path / "a.db")) as reader:
         checkpoint(saver, "t", values={"note": "zanzibar"})
         reader.execute("BEGIN")
@@ -239,7 +240,7 @@ def test_deleting_says_so_when_a_reader_keeps_the_text_in_the_log(tmp_path, monk
 
 
 def test_a_store_that_cannot_be_cleared_at_each_deletion_says_so_once(location, monkeypatch, caplog):
-    monkeypatch.setattr("langgraph_ctxgc.storage.sqlite._QUICKLY_REWRITTEN", 0)
+    set_limit(monkeypatch, "size to rewrite at once", 0)
     with GCSaver(location) as saver:
         for name in "ab":
             checkpoint(saver, name)

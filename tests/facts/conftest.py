@@ -5,6 +5,7 @@ import pytest
 
 from langgraph_ctxgc import OnnxEmbeddings
 from tests.support.facts import Shelf
+from tests.support.limits import set_limit
 
 
 @pytest.fixture(scope="session")
@@ -22,7 +23,7 @@ def loaded_embedder():
 @pytest.fixture
 def embedder(loaded_embedder, monkeypatch):
     """On a busy machine a query may take longer than injection would wait for it."""
-    monkeypatch.setattr("langgraph_ctxgc.facts.vectors._MOMENT", 30)
+    set_limit(monkeypatch, "seconds for the embedder in a call", 30)
     return loaded_embedder
 
 

@@ -63,7 +63,9 @@ def test_a_summariser_that_runs_ahead_of_the_collector_is_warned_of():
     assert server.rejections == []
 
 
-def test_a_deepagents_too_old_to_give_up_its_summariser_is_warned_of(monkeypatch):
-    monkeypatch.setattr("langgraph_ctxgc.graph.middleware.version", lambda _: "0.6.12")
+def test_a_deepagents_too_old_to_give_up_its_summariser_is_warned_of(monkeypatch, tmp_path):
+    (older := tmp_path / "deepagents-0.6.12.dist-info").mkdir()
+    (older / "METADATA").write_text("Name: deepagents\nVersion: 0.6.12\n")
+    monkeypatch.syspath_prepend(tmp_path)
     with pytest.warns(ContextGCWarning, match=r"needs deepagents 0\.7, and 0\.6\.12 is installed"):
         ContextGC(BUDGET).middleware(replace_summarizer=True)

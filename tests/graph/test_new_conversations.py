@@ -16,6 +16,7 @@ from langgraph.graph.message import REMOVE_ALL_MESSAGES
 from langgraph_ctxgc import ContextGC, ContextGCWarning, GCSaver, Milestone
 from tests.support.agents import THREAD, WAYS_IN, Scripted, State, build, call, say, text
 from tests.support.facts import WordEmbeddings
+from tests.support.limits import set_limit
 
 DURABILITIES = ["sync", "async", "exit"]
 RULE = "The guest in room 12 is allergic to nuts."
@@ -170,7 +171,7 @@ def test_a_checkpointer_that_never_had_the_thread_has_not_deleted_it(worker):
 
 
 def test_the_store_in_memory_keeps_the_pins_of_a_thread_that_it_forgets(monkeypatch, caplog):
-    monkeypatch.setattr("langgraph_ctxgc.storage.store.MAX_THREADS_IN_MEMORY", 1)
+    set_limit(monkeypatch, "threads in memory", 1)
     gc, saver, other = ContextGC(8000), InMemorySaver(), {"configurable": {"thread_id": "two"}}
     talk(gc, saver)
     gc.thread(THREAD).pin("diet", RULE)

@@ -12,13 +12,14 @@ from langgraph_ctxgc import Collection, ContextGC, GCSaver, SettingsError
 from tests.guards.test_honest_work import answering
 from tests.support.agents import THREAD, Scripted, assert_valid, build, call, say
 from tests.support.guarded import Agent
+from tests.support.limits import set_limit
 
 LIMIT, LONG = 12, {**THREAD, "recursion_limit": 1_000}
 
 
 @pytest.fixture
 def short_patience(monkeypatch):
-    monkeypatch.setattr("langgraph_ctxgc.guards.limits.MOST_IDLE_CALLS", LIMIT)
+    set_limit(monkeypatch, "idle calls", LIMIT)
 
 
 def play(name, result, args=lambda n: {}, **settings):

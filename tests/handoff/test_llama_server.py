@@ -8,6 +8,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 
 from langgraph_ctxgc import ContextGC
 from tests.support.agents import THREAD, call, history, say, source, step, text
+from tests.support.limits import set_limit
 
 URL = os.environ.get("CTXGC_TEST_LLAMA")
 
@@ -16,7 +17,7 @@ URL = os.environ.get("CTXGC_TEST_LLAMA")
 def test_the_servers_cache_holds_all_of_the_last_request(monkeypatch):
     from langchain_openai import ChatOpenAI
 
-    monkeypatch.setattr("langgraph_ctxgc.graph.errands._TIME_OUT", 900)
+    set_limit(monkeypatch, "seconds for a note", 900)
     # A small model rambles, so its first sentence has to do.
     model = ChatOpenAI(base_url=URL, api_key="unused", model="local", temperature=0, max_tokens=80, stop=[". ", ".\n"])
     gc = ContextGC(1800, handoff=True, agent_tools=[])

@@ -11,6 +11,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 
 from langgraph_ctxgc import Collection, ContextGC, ContextGCWarning, GCSaver, InputError, SettingsError
 from tests.support.agents import THREAD, breaks, build, call, read_file, reads, say, shell, size, text, wire
+from tests.support.limits import set_limit
 from tests.support.note_writer import NoteWriter, assert_repeats_the_last_request
 
 BUDGET = 5400
@@ -87,7 +88,7 @@ def test_after_a_bad_reply_the_commit_keeps_the_earlier_note(reply, reason):
 
 @pytest.mark.parametrize("is_async", [False, True])
 async def test_a_model_that_hangs_is_left_behind(is_async, monkeypatch):
-    monkeypatch.setattr("langgraph_ctxgc.graph.errands._TIME_OUT", 0.05)
+    set_limit(monkeypatch, "seconds for a note", 0.05)
     gc, release = ContextGC(BUDGET, handoff=True), threading.Event()
     model = NoteWriter(script=reads(8), notes=[lambda: release.wait(60) and "Late."])
     agent = build("middleware", gc, model)

@@ -47,7 +47,7 @@ def agent_with(model, gc, **settings):
 
 
 def call_with(model, **settings):
-    agent_with(model, ContextGC(), **settings).invoke(say("Hello."), THREAD)
+    agent_with(model, ContextGC(8000), **settings).invoke(say("Hello."), THREAD)
 
 
 def bill(model, gap, **settings):
@@ -146,7 +146,7 @@ def test_a_reply_without_metadata_is_known_by_its_thinking():
 
 def test_the_window_leaves_room_for_output_and_fits_every_fallback():
     def input_window(model):
-        agent_with(model, gc := ContextGC()).invoke(say("Hello."), THREAD)
+        agent_with(model, gc := ContextGC(1000)).invoke(say("Hello."), THREAD)
         return gc.thread(THREAD).events("call")[0].detail["usage"].get("window")
 
     large = fake(max_input_tokens=200_000, max_output_tokens=32_000)

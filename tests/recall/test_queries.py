@@ -6,10 +6,9 @@ from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
 
 from langgraph_ctxgc import Collection, ContextGC, GCSaver, InputError
-from langgraph_ctxgc.recall import sql as sql_module
-from langgraph_ctxgc.recall import tables as tables_module
 from tests.support.agents import THREAD, WAYS_IN, Scripted, build, call, read_file, reads, say, text
 from tests.support.clinic import answering, list_visits, play, query, visit
+from tests.support.limits import set_limit
 
 COUNT = "SELECT count(*) AS n FROM list_visits"
 PAGES = [call("list_visits", page=page) for page in (1, 2, 3)]
@@ -94,7 +93,7 @@ def test_a_large_answer_is_a_preview():
     ],
 )
 def test_a_query_only_reads_and_always_ends(sql, tmp_path, monkeypatch):
-    monkeypatch.setattr(sql_module, "SECONDS", 0.2)
+    set_limit(monkeypatch, "seconds for a query", 0.2)
     gc, _ = play(PAGES[:1])
     with pytest.raises(InputError):
         gc.thread("one").query(sql.format(file=tmp_path / "out.db"))
@@ -111,7 +110,7 @@ def test_names_of_tools_and_fields_are_data():
 
 
 def test_a_result_that_is_too_large_is_named_and_can_still_be_recalled(monkeypatch):
-    monkeypatch.setattr(tables_module, "LARGEST", 20_000)
+    set_limit(monkeypatch, "characters to query", 20_000)
     said = answer(COUNT, [PAGES[0], call("list_visits", page=2, size=200)])
     assert said.startswith("n\n50\n")
     assert "too large to query (recall reads them)" in said
@@ -120,7 +119,7 @@ def test_a_result_that_is_too_large_is_named_and_can_still_be_recalled(monkeypat
 def test_a_second_query_reads_no_result_again(monkeypatch):
     gc, _ = play(PAGES)
     gc.thread("one").query(COUNT)
-    monkeypatch.setattr(tables_module, "records_in", None)
+    monkeypatch.setattr("langgraph_ctxgc.recall.tables.records_in", None)
     assert gc.thread("one").query(f"{COUNT} WHERE id < 7") == [{"n": 7}]
 
 

@@ -11,6 +11,7 @@ from langgraph_ctxgc import ContextGC, GCSaver, InputError
 from tests.saver.graphs import thread
 from tests.support.agents import Scripted, build, call, history, reads, say, step, wire
 from tests.support.databases import sql
+from tests.support.limits import set_limit
 
 HISTORY = [HumanMessage(f"message {n}", id=f"m{n}") for n in range(40)]
 
@@ -107,7 +108,7 @@ def remembered(gc, names):
 
 def test_the_memory_store_writes_no_file_and_forgets_idle_threads(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("langgraph_ctxgc.storage.store.MAX_THREADS_IN_MEMORY", 5)
+    set_limit(monkeypatch, "threads in memory", 5)
     gc, names = ContextGC(8000), [f"{number:02}" for number in range(12)]
     for number, name in enumerate(names):
         ask(gc, HISTORY[:3], name)
@@ -121,7 +122,7 @@ def test_the_memory_store_writes_no_file_and_forgets_idle_threads(tmp_path, monk
 
 
 def test_the_memory_store_is_bounded_in_bytes_too(monkeypatch):
-    monkeypatch.setattr("langgraph_ctxgc.storage.store.MAX_BYTES_IN_MEMORY", 1)
+    set_limit(monkeypatch, "bytes in memory", 1)
     bounded, keeping = ContextGC(8000), ContextGC(8000, store=GCSaver(":memory:"))
     for name in "abc":
         ask(bounded, HISTORY, name)

@@ -14,6 +14,7 @@ import pytest
 from langgraph_ctxgc import StoreError
 from langgraph_ctxgc.storage.opening import open_database
 from tests.support.databases import postgres_location
+from tests.support.limits import set_limit
 
 NOTES = ["CREATE TABLE notes (id INTEGER PRIMARY KEY AUTOINCREMENT, thread_id TEXT, n INTEGER, t REAL, data BLOB)"]
 
@@ -156,8 +157,8 @@ def test_a_value_larger_than_the_sockets_buffers():
 def test_a_migration_outlasts_the_deadline_of_a_query(monkeypatch):
     with postgres_location() as url, closing(open_database(url)) as database:
         database.migrate("notes", [[]])
-        monkeypatch.setattr("langgraph_ctxgc.storage.deadlines.LOCK_SECONDS", 0.2)
-        monkeypatch.setattr("langgraph_ctxgc.storage.deadlines.SILENCE_SECONDS", 0.8)
+        set_limit(monkeypatch, "seconds for a lock", 0.2)
+        set_limit(monkeypatch, "seconds of silence", 0.8)
         with pytest.raises(StoreError, match="not answered"), database.read() as tx:
             tx.execute("SELECT pg_sleep(2.5)")
         database.migrate("notes", [[], ["CREATE TABLE notes AS SELECT 1 AS n FROM pg_sleep(2.5)"]])

@@ -15,6 +15,7 @@ from benchmarks.network import Relay
 from langgraph_ctxgc import ContextGC, GCSaver, Memory, StoreError
 from tests.support.agents import THREAD, Scripted, build, reads, say, text
 from tests.support.databases import postgres_location, sql, threads_in
+from tests.support.limits import set_limit
 
 pytestmark = pytest.mark.filterwarnings("ignore:Model calls go on")
 FOR_EVER = 3600
@@ -22,9 +23,9 @@ FOR_EVER = 3600
 
 
 def set_deadlines(monkeypatch, seconds):
-    monkeypatch.setattr("langgraph_ctxgc.storage.deadlines.LOCK_SECONDS", seconds)
-    monkeypatch.setattr("langgraph_ctxgc.storage.deadlines.SILENCE_SECONDS", seconds * 4)
-    monkeypatch.setattr("langgraph_ctxgc.storage.sqlite._BUSY_SECONDS", seconds)
+    set_limit(monkeypatch, "seconds for a lock", seconds)
+    set_limit(monkeypatch, "seconds of silence", seconds * 4)
+    set_limit(monkeypatch, "seconds for SQLite's lock", seconds)
 
 
 def locked(location):

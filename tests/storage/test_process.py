@@ -15,6 +15,7 @@ from langgraph.graph import START, MessagesState, StateGraph
 from langgraph_ctxgc import ContextGC, ContextGCWarning, GCSaver, Memory
 from tests.support.agents import THREAD, Scripted, build, call, reads, say
 from tests.support.facts import WordEmbeddings
+from tests.support.limits import set_limit
 
 
 @pytest.mark.filterwarnings("ignore:This process .* is multi-threaded")
@@ -91,8 +92,8 @@ def test_the_audit_log_keeps_its_order_under_a_clock_that_runs_backwards(locatio
 
 @pytest.mark.parametrize("stuck", ["embedder", "chroma", "helper"])
 def test_close_does_not_wait_for_what_is_stuck(stuck, monkeypatch):
-    monkeypatch.setattr("langgraph_ctxgc.helper.jobs._CLOSE_SECONDS", 0.1)
-    monkeypatch.setattr("langgraph_ctxgc.facts.access._CLOSE_SECONDS", 0.1)
+    set_limit(monkeypatch, "seconds to close the helper", 0.1)
+    set_limit(monkeypatch, "seconds to close the index", 0.1)
     entered, free, ended = threading.Event(), threading.Event(), threading.Event()
 
     def hang(*_, **__):

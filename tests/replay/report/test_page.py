@@ -33,9 +33,8 @@ def test_a_thousand_steps_can_be_explored(opened, report_of):
     assert (page.locator("#tokens .layer").count(), page.locator("#tokens .marker").count()) == (4, commits)
 
     page.locator("#tokens .marker").nth(3).click()
-    assert "Commit 4," in page.inner_text("#commit") and "<ctxgc-memory>" in page.inner_text(
-        "#commit details[open] pre"
-    )
+    assert "Commit 4," in page.inner_text("#commit")
+    assert "<ctxgc-memory>" in page.inner_text("#commit details[open] pre")
     assert page.locator("#commit details.left").count() > 40 > page.locator("#commit details.entered").count() > 0
 
     page.fill("#search", "HANDLER_149_0(")
