@@ -10,8 +10,10 @@ from langgraph_ctxgc.errors import StoreError
 from langgraph_ctxgc.facts.access import FactEngines
 from langgraph_ctxgc.facts.fact import Fact
 from langgraph_ctxgc.facts.lessons import evidence_of
-from langgraph_ctxgc.helper.extraction_prompt import Finding
-from langgraph_ctxgc.helper.jobs import MOST_STEPS, JobKey, Jobs, Owner, as_steps, job_key
+from langgraph_ctxgc.helper.extraction_prompt import Finding, distil, extract
+from langgraph_ctxgc.helper.helper_model import Owner
+from langgraph_ctxgc.helper.jobs import MOST_STEPS, JobKey, Jobs, as_steps, job_key
+from langgraph_ctxgc.helper.quoted_steps import batches
 from langgraph_ctxgc.history.heap import Heap
 from langgraph_ctxgc.history.objects import HeapObject
 from langgraph_ctxgc.state import State
@@ -55,7 +57,8 @@ class Extraction:
             marks = self._extract(origin, self._since(origin, "read", objects, marks), marks)
         episode, owner = self._since(origin, "distilled", objects, marks), self._jobs.owner(origin)
         if self._has_home(origin) and sum(bool(item.exchanges) for item in episode) >= _LEAST_EPISODE:
-            taken = self._jobs.helper.distil(owner, as_steps(episode), partial(self._keep, owner, episode))
+            call, keep = partial(distil, steps=as_steps(episode)), partial(self._keep, owner, episode)
+            taken = self._jobs.helper.submit(owner, "distilling", [call], keep, queue_up=True)
             marks = self._marked(origin, "distilled", episode[-1], marks) if taken else marks
         return marks
 
@@ -64,7 +67,8 @@ class Extraction:
         if not unread or not self._has_home(origin):
             return marks
         keep, subjects = partial(self._keep, owner, unread), partial(self._subjects, origin)
-        taken = self._jobs.helper.extract(owner, as_steps(unread), keep, subjects)
+        calls = [partial(extract, steps=batch, subjects=subjects) for batch in batches(as_steps(unread))]
+        taken = self._jobs.helper.submit(owner, "extraction", calls, keep, queue_up=True)
         return self._marked(origin, "read", unread[-1], marks) if taken else marks
 
     def _since(

@@ -1,94 +1,87 @@
-"""Hands work to the helper model. Every method returns at once, and results arrive through a callback."""
+"""Runs jobs on the helper model in the background, and pauses it while it keeps failing."""
 
 import threading
 import warnings
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
-from typing import Generic, TypeVar
+from typing import TypeVar
 
 from langchain_core.language_models import BaseChatModel
 from langchain_core.runnables import RunnableConfig
 from langgraph.constants import TAG_NOSTREAM
 
 from langgraph_ctxgc.calls.breaker import FAILURES_TO_OPEN, Breaker
+from langgraph_ctxgc.calls.model_call import CallOrigin
 from langgraph_ctxgc.errors import ContextGCWarning, SettingsError
-from langgraph_ctxgc.helper import extraction_prompt, proposal_prompt, summary_prompt
-from langgraph_ctxgc.helper.extraction_prompt import Finding
 from langgraph_ctxgc.helper.meter import HelperUsage, Meter
-from langgraph_ctxgc.helper.proposal_prompt import Proposal
-from langgraph_ctxgc.helper.quoted_steps import Step, UnusableAnswerError, batches
+from langgraph_ctxgc.helper.quoted_steps import UnusableAnswerError
 from langgraph_ctxgc.helper.worker import Worker, within
 
 T = TypeVar("T")
-OwnerT = TypeVar("OwnerT", bound=Hashable)
 
 
-class Helper(Generic[OwnerT]):
-    """Queues jobs for the helper model. An `owner` is whom a job is for; `on_usage` is told what it cost.
+@dataclass(eq=False)
+class Owner:
+    """The conversation that a job is for."""
 
-    A method returns False if it did not take the job: the breaker is open, or the owner is waiting for such a job
-    already. `done` is called on the background thread, and only with a result that passed its checks.
-    """
+    origin: CallOrigin
+    deleted: bool = False
 
+
+class Helper:
     def __init__(
         self,
         model: BaseChatModel,
-        *,
         clock: Callable[[], float],
-        count: Callable[[str], int],
-        on_usage: Callable[[OwnerT, HelperUsage], None],
-        timeout: float = 60,
+        timeout: float,
+        on_usage: Callable[[Owner, HelperUsage], None],
     ) -> None:
         if not isinstance(model, BaseChatModel):
             raise SettingsError(f"`model` is a LangChain chat model, as init_chat_model returns, not {model!r:.80}.")
         self._model = model
-        self._count = count
         self._on_usage = on_usage
         self._timeout = timeout
         self._worker = Worker()
         # One for the model, and one for each kind of job: good extractions must not excuse bad summaries for ever.
         self._breaker = Breaker(clock)
         self._job_breakers: defaultdict[str, Breaker] = defaultdict(lambda: Breaker(clock))
-        self._waiting: set[tuple[OwnerT, str]] = set()
+        self._waiting: set[tuple[Owner, str]] = set()
         self._trouble: str | None = None
         self._lock = threading.Lock()
 
-    def extract(
+    def submit(
         self,
-        owner: OwnerT,
-        steps: Sequence[Step],
-        done: Callable[[list[Finding]], None],
-        subjects: Callable[[], list[str]] = list,
-    ) -> bool:
-        """Ask for the facts in new steps. `done` is called once for each request that they need."""
-        calls = [partial(extraction_prompt.extract, steps=batch, subjects=subjects) for batch in batches(steps)]
-        return self._submit(owner, "extraction", calls, done, queue_up=True)
-
-    def distil(self, owner: OwnerT, steps: Sequence[Step], done: Callable[[list[Finding]], None]) -> bool:
-        """Ask for at most three reusable rules from a finished task."""
-        call = partial(extraction_prompt.distil, steps=list(steps))
-        return self._submit(owner, "distilling", [call], done, queue_up=True)
-
-    def summarise(
-        self,
-        owner: OwnerT,
-        steps: Sequence[Step],
-        done: Callable[[str], None],
+        owner: Owner,
+        kind: str,
+        calls: Sequence[Callable[[BaseChatModel, RunnableConfig], T]],
+        done: Callable[[T], None],
         *,
-        keep: Sequence[str],
-        max_tokens: int,
+        queue_up: bool,
     ) -> bool:
-        call = partial(
-            summary_prompt.summarise, steps=list(steps), keep=list(keep), max_tokens=max_tokens, count=self._count
-        )
-        return self._submit(owner, "summarising", [call], done, queue_up=False)
+        """Queue a job and return at once. `done` gets each call's checked result, on the background thread.
 
-    def propose(
-        self, owner: OwnerT, steps: Sequence[Step], done: Callable[[list[Proposal]], None], *, goal: str
-    ) -> bool:
-        call = partial(proposal_prompt.propose, steps=list(steps), goal=goal)
-        return self._submit(owner, "proposing edits", [call], done, queue_up=False)
+        False if the job was not taken: the breaker is open, too much is queued, or without `queue_up`, the owner is
+        waiting for a job of this kind already.
+        """
+
+        def job() -> None:
+            try:
+                for call in calls:
+                    if self._allows(kind) and (result := self._attempt(owner, kind, call)) is not None:
+                        done(result)
+            finally:
+                with self._lock:
+                    self._waiting.discard((owner, kind))
+
+        self.warn_of_trouble()
+        with self._lock:
+            if not self._allows(kind) or (owner, kind) in self._waiting or not self._worker.submit(job):
+                return False
+            if not queue_up:
+                self._waiting.add((owner, kind))
+            return True
 
     def wait(self, timeout: float | None = None) -> bool:
         """Finish the work in hand, as before closing the store. Returns whether it is finished."""
@@ -108,37 +101,11 @@ class Helper(Generic[OwnerT]):
                 stacklevel=3,
             )
 
-    def _submit(
-        self,
-        owner: OwnerT,
-        kind: str,
-        calls: Sequence[Callable[[BaseChatModel, RunnableConfig], T]],
-        done: Callable[[T], None],
-        *,
-        queue_up: bool,
-    ) -> bool:
-        def job() -> None:
-            try:
-                for call in calls:
-                    if self._allows(kind) and (result := self._attempt(owner, kind, call)) is not None:
-                        done(result)
-            finally:
-                with self._lock:
-                    self._waiting.discard((owner, kind))
-
-        self.warn_of_trouble()
-        with self._lock:
-            if not self._allows(kind) or (owner, kind) in self._waiting or not self._worker.submit(job):
-                return False
-            if not queue_up:
-                self._waiting.add((owner, kind))
-            return True
-
     def _allows(self, kind: str) -> bool:
         return self._breaker.allows() and self._job_breakers[kind].allows()
 
-    def _attempt(self, owner: OwnerT, kind: str, call: Callable[[BaseChatModel, RunnableConfig], T]) -> T | None:
-        meter = Meter(self._count, partial(self._on_usage, owner))
+    def _attempt(self, owner: Owner, kind: str, call: Callable[[BaseChatModel, RunnableConfig], T]) -> T | None:
+        meter = Meter(partial(self._on_usage, owner))
         config: RunnableConfig = {"tags": [TAG_NOSTREAM], "callbacks": [meter], "run_name": f"ctxgc {kind}"}
         breakers = (self._breaker, self._job_breakers[kind])
         try:

@@ -4,7 +4,7 @@ import threading
 import weakref
 from collections.abc import Hashable, Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from typing import Any
 
 from cachetools import FIFOCache
@@ -13,14 +13,13 @@ from langchain_core.language_models import BaseChatModel
 from langgraph_ctxgc.calls.model_call import CallOrigin
 from langgraph_ctxgc.errors import StoreError
 from langgraph_ctxgc.facts.access import FactEngines
-from langgraph_ctxgc.helper.helper_model import Helper
+from langgraph_ctxgc.helper.helper_model import Helper, Owner
 from langgraph_ctxgc.helper.meter import HelperUsage
 from langgraph_ctxgc.helper.quoted_steps import Step
 from langgraph_ctxgc.history.heap import Heap
 from langgraph_ctxgc.history.objects import HeapObject
 from langgraph_ctxgc.state import Commit
 from langgraph_ctxgc.storage.audit import AuditEntry, Event
-from langgraph_ctxgc.tokens import count_tokens
 from langgraph_ctxgc.usage.metering import HelperBills
 from langgraph_ctxgc.view.lookup import whole_text
 
@@ -31,20 +30,10 @@ _CLOSE_SECONDS = 20
 JobKey = tuple[Hashable, ...]
 
 
-@dataclass(eq=False)
-class Owner:
-    """The conversation that a job is for."""
-
-    origin: CallOrigin
-    deleted: bool = False
-
-
 class Jobs:
     def __init__(self, model: BaseChatModel, engines: FactEngines, bills: HelperBills) -> None:
         self._engines, self._bills = engines, bills
-        self.helper = Helper(
-            model, clock=engines.clock, count=count_tokens, on_usage=self._bill, timeout=engines.memory.helper_timeout
-        )
+        self.helper = Helper(model, engines.clock, engines.memory.helper_timeout, self._bill)
         self._owners: weakref.WeakValueDictionary[Hashable, Owner] = weakref.WeakValueDictionary()
         self._results: FIFOCache[JobKey, Any] = FIFOCache(_MOST_REMEMBERED)
         self._lock = threading.Lock()

@@ -9,6 +9,8 @@ from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import BaseMessage
 from langchain_core.outputs import LLMResult
 
+from langgraph_ctxgc.tokens import count_tokens
+
 
 @dataclass(frozen=True)
 class HelperUsage:
@@ -22,8 +24,7 @@ class HelperUsage:
 class Meter(BaseCallbackHandler):
     """Reports each call's tokens: the provider's figures, or a count of its own where there are none."""
 
-    def __init__(self, count: Callable[[str], int], record: Callable[[HelperUsage], None]) -> None:
-        self._count = count
+    def __init__(self, record: Callable[[HelperUsage], None]) -> None:
         self._record = record
         self._sent: dict[UUID, list[BaseMessage]] = {}
 
@@ -36,10 +37,11 @@ class Meter(BaseCallbackHandler):
         if reported := getattr(reply, "usage_metadata", None):
             self._record(HelperUsage(1, reported["input_tokens"], reported["output_tokens"], reported=True))
         else:
-            self._record(HelperUsage(1, self._size(sent), self._size([reply] if reply else [])))
+            self._record(HelperUsage(1, _size(sent), _size([reply] if reply else [])))
 
     def on_llm_error(self, error: BaseException, **kwargs: Any) -> None:
-        self._record(HelperUsage(1, self._size(self._sent.pop(kwargs["run_id"], []))))
+        self._record(HelperUsage(1, _size(self._sent.pop(kwargs["run_id"], []))))
 
-    def _size(self, messages: list[BaseMessage]) -> int:
-        return sum(self._count(f"{message.text}{getattr(message, 'tool_calls', None) or ''}") for message in messages)
+
+def _size(messages: list[BaseMessage]) -> int:
+    return sum(count_tokens(f"{message.text}{getattr(message, 'tool_calls', None) or ''}") for message in messages)

@@ -7,7 +7,7 @@ from functools import partial
 from langgraph_ctxgc.calls.context import CallContext
 from langgraph_ctxgc.calls.model_call import CallOrigin
 from langgraph_ctxgc.helper.jobs import Jobs, as_steps, job_key, last_commit
-from langgraph_ctxgc.helper.proposal_prompt import Proposal
+from langgraph_ctxgc.helper.proposal_prompt import Proposal, propose
 from langgraph_ctxgc.planning.passes import Draft, mask_bulk
 from langgraph_ctxgc.settings import Pass
 from langgraph_ctxgc.state import Edit
@@ -30,7 +30,8 @@ class Proposals:
             return
         owner, goal = self._jobs.owner(origin), view.heap.latest_user.text if view.heap.latest_user else ""
         steps = as_steps([item for item in view.shown if item.kind == "step"])
-        if steps and self._jobs.helper.propose(owner, steps, partial(self._jobs.remember, owner, key), goal=goal):
+        call, done = partial(propose, steps=steps, goal=goal), partial(self._jobs.remember, owner, key)
+        if steps and self._jobs.helper.submit(owner, "proposing edits", [call], done, queue_up=False):
             self._jobs.remember(owner, key, None)
 
 

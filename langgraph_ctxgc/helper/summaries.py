@@ -1,10 +1,12 @@
 """Has the helper model summarise the old steps ahead of a commit, and offers that summary to the commit."""
 
 from collections.abc import Sequence
+from functools import partial
 
 from langgraph_ctxgc.calls.context import CallContext
 from langgraph_ctxgc.calls.model_call import CallOrigin
 from langgraph_ctxgc.helper.jobs import MOST_STEPS, Jobs, as_steps, job_key, last_commit
+from langgraph_ctxgc.helper.summary_prompt import summarise
 from langgraph_ctxgc.history.failures import open_failures
 from langgraph_ctxgc.history.heap import Heap
 from langgraph_ctxgc.history.objects import HeapObject
@@ -58,7 +60,8 @@ class Summaries:
         def done(text: str) -> None:
             self._jobs.remember(owner, key, (Summary(through.address, text), chain))
 
-        if self._jobs.helper.summarise(owner, steps, done, keep=_must_keep(view, covered), max_tokens=most):
+        call = partial(summarise, steps=steps, keep=_must_keep(view, covered), max_tokens=most)
+        if self._jobs.helper.submit(owner, "summarising", [call], done, queue_up=False):
             self._jobs.remember(owner, given, None)
 
 

@@ -1,7 +1,7 @@
 """Asks the helper model for a summary under fixed headings, and checks it."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import HumanMessage, SystemMessage
@@ -9,6 +9,7 @@ from langchain_core.runnables import RunnableConfig
 
 from langgraph_ctxgc.formats.unicode import encodable
 from langgraph_ctxgc.helper.quoted_steps import QUOTING, Step, UnusableAnswerError, quoted_steps
+from langgraph_ctxgc.tokens import count_tokens
 
 SECTIONS = ("Goal", "Decisions", "Progress", "Failures", "Next steps")
 _HEADING = re.compile(rf"^[#* ]{{0,8}}({'|'.join(SECTIONS)})\*{{0,2}}(?::\*{{0,2}}|$)", re.IGNORECASE | re.MULTILINE)
@@ -20,22 +21,16 @@ _INSTRUCTIONS = (
 
 
 def summarise(
-    model: BaseChatModel,
-    config: RunnableConfig,
-    steps: Sequence[Step],
-    keep: Sequence[str],
-    max_tokens: int,
-    count: Callable[[str], int],
+    model: BaseChatModel, config: RunnableConfig, steps: Sequence[Step], keep: Sequence[str], max_tokens: int
 ) -> str:
     """A summary that is smaller than the steps, fits `max_tokens` and holds every string of `keep`."""
-    limit = min(max_tokens, sum(count(text) for _, text in steps) - 1)
+    limit = min(max_tokens, sum(count_tokens(text) for _, text in steps) - 1)
     request = f"{quoted_steps(steps)}\n\nWrite at most {limit // 2} words."
     if keep:
         request += " These must appear unchanged:\n" + encodable("\n".join(keep))
     answer = model.invoke([SystemMessage(_INSTRUCTIONS), HumanMessage(request)], config)
-    if {"length", "max_tokens"} & {
-        str(answer.response_metadata.get(k)).lower() for k in ("finish_reason", "stop_reason")
-    }:
+    endings = {str(answer.response_metadata.get(key)).lower() for key in ("finish_reason", "stop_reason")}
+    if endings & {"length", "max_tokens"}:
         raise UnusableAnswerError("the summary was cut off")
     text = _structured(answer.text)
     lost = [item for item in keep if item not in text]
@@ -43,7 +38,7 @@ def summarise(
         raise UnusableAnswerError(f"the summary lost {len(lost)} of the {len(keep)} things it had to keep")
     if lost:  # Adding a few is cheaper than asking again.
         text += "\nAlso in use: " + ", ".join(lost)
-    if count(text) > limit:
+    if count_tokens(text) > limit:
         raise UnusableAnswerError("the summary is too long")
     return text
 
