@@ -104,7 +104,7 @@ def test_an_erasure_that_is_cut_short_is_finished_by_the_next(tmp_path, server, 
     mishaps = [
         crashing(type(server), "delete_collection", 0),
         *(crashing(InMemorySaver, "delete_thread", survived) for survived in (0, 1)),
-        *(refusing("ctxgc_content", f"old.thread_id = 'alice-{number}'") for number in (1, 2)),
+        *(refusing("ctxgc_content", f"old.thread_id = 'alice-{number}'") for number in range(3)),
         refusing("ctxgc_facts", "true"),
     ]
     with GCSaver(inner := InMemorySaver(), store=store) as saver, collector(saver, server) as gc:
@@ -112,6 +112,8 @@ def test_an_erasure_that_is_cut_short_is_finished_by_the_next(tmp_path, server, 
         before = rows(store)
         for mishap in mishaps:
             serve(gc, saver, "alice")
+            # Only its checkpoints, which go first, tell whose this thread is.
+            create_agent(Scripted(), [], checkpointer=saver).invoke(say("Hello."), thread("alice-0", user="alice"))
             with mishap, pytest.raises((ZeroDivisionError, StoreError)):
                 gc.erase("alice")
             gc.erase("alice")

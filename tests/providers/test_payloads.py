@@ -112,6 +112,15 @@ def test_shortened_arguments_text_and_results_replace_every_copy_of_the_old(clie
     assert all(new in sent(server) for new in ("a-START", "b-START", "c-START", "short.py"))
 
 
+def test_the_raw_copy_of_a_call_that_some_clients_send_is_shortened_too():
+    args = {"path": f"START {prose('a', 200)} MIDDLE {prose('a', 200)}"}
+    raw = {"id": "a", "type": "function", "function": {"name": "read", "arguments": json.dumps(args)}}
+    reply = AIMessage("", additional_kwargs={"tool_calls": [raw]})
+    send(model := Scripted(), [HumanMessage("Go."), reply, ToolMessage("ok", tool_call_id="a")], budget=2500)
+    [copied] = model.requests[0][-2].additional_kwargs["tool_calls"]
+    assert "START" in copied["function"]["arguments"] and "MIDDLE" not in copied["function"]["arguments"]
+
+
 def test_a_history_without_reasoning_can_be_edited_anywhere(talk):
     server, model, history = talk
     traces = ("Thought", "ignature", "encrypted")

@@ -10,7 +10,7 @@ MESSAGES = [
     AIMessage("", tool_calls=[{"name": "bash", "args": {"command": "cd x\ngrep -r oauth"}, "id": "c"}], id="call"),
     ToolMessage("ERR-4012 in refreshAccessToken (src/auth_flow.rs)", tool_call_id="c", id="error"),
     HumanMessage("数据库连接超时了", id="chinese"),
-    HumanMessage("the test of the login, 4012 times, err", id="jumble"),
+    HumanMessage("the test of the login, 4012 times, err \ud800", id="jumble"),
 ]
 
 

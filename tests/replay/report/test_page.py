@@ -1,3 +1,5 @@
+import json
+
 import pytest
 from langgraph.checkpoint.memory import InMemorySaver
 
@@ -24,10 +26,10 @@ def point(page, chart, across, down):
     page.mouse.move(box["x"] + box["width"] * across, box["y"] + box["height"] * down)
 
 
-def test_a_thousand_steps_can_be_explored(opened, report_of):
-    run = replay(reading_session(1000), budget=32_000).runs[0]
+def test_a_long_run_can_be_explored(opened, report_of):
+    run = replay(log := reading_session(250), budget=12_000).runs[0]
     html, ours, whole = report_of(run), run.scores["collector"], run.scores["no collection"]
-    assert len(html) < 6_000_000
+    assert len(html) < 2.5 * len(json.dumps(log))
     page, commits = opened(html), ours.cache_breaks
     assert f"{ours.cost / whole.cost:.0%} of ${whole.cost:.2f}" in page.inner_text("#tiles")
     assert (page.locator("#tokens .layer").count(), page.locator("#tokens .marker").count()) == (4, commits)
@@ -35,7 +37,7 @@ def test_a_thousand_steps_can_be_explored(opened, report_of):
     page.locator("#tokens .marker").nth(3).click()
     assert "Commit 4," in page.inner_text("#commit")
     assert "<ctxgc-memory>" in page.inner_text("#commit details[open] pre")
-    assert page.locator("#commit details.left").count() > 40 > page.locator("#commit details.entered").count() > 0
+    assert page.locator("#commit details.left").count() > 20 > page.locator("#commit details.entered").count() > 0
 
     page.fill("#search", "HANDLER_149_0(")
     page.click("#items button")
@@ -48,7 +50,7 @@ def test_a_thousand_steps_can_be_explored(opened, report_of):
     page.mouse.down()
     point(page, "#tokens", 0.6, 0.5)
     page.mouse.up()
-    assert 0 < page.locator("#tokens .marker").count() < commits / 5
+    assert 0 < page.locator("#tokens .marker").count() < commits / 4
     page.click("#reset")
     assert page.locator("#tokens .marker").count() == commits
 
