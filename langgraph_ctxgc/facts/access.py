@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from langgraph_ctxgc.facts.engine import FactEngine
 
 _CLOSE_SECONDS = 3
+_EVERYONE = Scope()
 
 
 def run_value(origin: CallOrigin, key: str) -> str | None:
@@ -58,7 +59,7 @@ class FactAccess:
 
     @property
     def visible(self) -> list[Scope]:
-        return [*dict.fromkeys(filter(None, [self.shared, self.thread, Scope()]))]
+        return [*dict.fromkeys(filter(None, [self.shared, self.thread, _EVERYONE]))]
 
     def home_of(self, kind: str) -> Scope | None:
         """The scope for a type of fact. Progress stays in its thread, or another would take it for its own."""

@@ -3,7 +3,7 @@
 import json
 import threading
 import uuid
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -69,12 +69,12 @@ class FactTable:
         self._answers_lock = threading.Lock()
 
     @interrupt_safe
-    def as_of_now(self, scopes: Sequence[Scope]) -> Yields[None]:
-        """Caches reads within the block, which may use only these scopes. Their versions are read once."""
+    def as_of_now(self, scopes: Sequence[Scope]) -> Yields[Mapping[Scope, Version]]:
+        """Caches reads within the block, which may use only these scopes. It gives their latest versions."""
         heads = self.heads(scopes)
         try:
             _known_heads.set(heads)
-            yield
+            yield heads
         finally:
             _known_heads.set(None)
 

@@ -43,8 +43,9 @@ def has_facts_for(engines: FactEngines, origin: CallOrigin) -> bool:
 def fact_notes(engines: FactEngines, context: CallContext, view: View) -> list[Note]:
     with engines.tolerating_outage():
         if access := engines.at(context.call.origin):
-            with access.engine.table.as_of_now(access.visible):
-                return list(_notes(access, view))
+            with access.engine.table.as_of_now(access.visible) as versions:
+                if versions:
+                    return list(_notes(access, view))
     return []
 
 
