@@ -22,9 +22,9 @@ if TYPE_CHECKING:
     from langgraph_ctxgc.facts.fact import Scope as Scope
     from langgraph_ctxgc.facts.fact_table import Version as Version
     from langgraph_ctxgc.facts.memory import Memory as Memory
+    from langgraph_ctxgc.guards.declarations import Guards as Guards
     from langgraph_ctxgc.guards.milestones import Milestone as Milestone
     from langgraph_ctxgc.guards.operations import Operation as Operation
-    from langgraph_ctxgc.guards.settings import Guards as Guards
     from langgraph_ctxgc.guards.side_effects import idempotency_key as idempotency_key
     from langgraph_ctxgc.history.objects import Exchange as Exchange
     from langgraph_ctxgc.history.objects import HeapObject as HeapObject
@@ -74,7 +74,7 @@ _MODULES = {
     "Failure": "state",
     "Fold": "planning.passes",
     "GCSaver": "saver",
-    "Guards": "guards.settings",
+    "Guards": "guards.declarations",
     "HeapObject": "history.objects",
     "InputError": "errors",
     "Layers": "settings",

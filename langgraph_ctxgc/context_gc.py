@@ -30,8 +30,8 @@ from langgraph_ctxgc.graph.nodes import CollectorNode, PreModelHook, view_of
 from langgraph_ctxgc.graph.ownership import Ownership
 from langgraph_ctxgc.graph.shapes import messages_in, value_in
 from langgraph_ctxgc.graph.wrapped_node import wrap_node
+from langgraph_ctxgc.guards.declarations import Guards
 from langgraph_ctxgc.guards.guarding import Guarding
-from langgraph_ctxgc.guards.settings import Guards
 from langgraph_ctxgc.handoff.compact import compact_tool
 from langgraph_ctxgc.handoff.handoff import PRICE, Handoff
 from langgraph_ctxgc.history.heap import LONG_ADDRESS, SHORT_ADDRESS

@@ -12,13 +12,13 @@ from langchain_core.messages import ToolMessage
 from langgraph_ctxgc.errors import StoreError
 from langgraph_ctxgc.guards import doubts
 from langgraph_ctxgc.guards.carried import StoredState
+from langgraph_ctxgc.guards.declarations import ACTING, Effect, Guards, effect_of, is_declared
 from langgraph_ctxgc.guards.doubts import Doubt
 from langgraph_ctxgc.guards.limits import MaxSteps, most_calls, over_limit
 from langgraph_ctxgc.guards.loops import LoopRules
 from langgraph_ctxgc.guards.marks import mark_approved, mark_edited, mark_warning, refusal
 from langgraph_ctxgc.guards.operations import Identity, Intent, Operation, OperationLog, Status
 from langgraph_ctxgc.guards.pending import Objection, PendingCall
-from langgraph_ctxgc.guards.settings import ACTING, Effect, Guards, effect_of, is_declared
 from langgraph_ctxgc.guards.side_effects import find_duplicate, find_forgotten, outcome_of, successes
 from langgraph_ctxgc.history.objects import Exchange, Text
 from langgraph_ctxgc.history.stubs import MASKED_ARGUMENT

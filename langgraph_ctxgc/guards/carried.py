@@ -7,9 +7,9 @@ from itertools import islice
 from typing import Any, Literal
 
 from langgraph_ctxgc.calls.context import CallContext
+from langgraph_ctxgc.guards.declarations import Guards, effect_of
 from langgraph_ctxgc.guards.doubts import Doubt, is_check
 from langgraph_ctxgc.guards.limits import counted_calls
-from langgraph_ctxgc.guards.settings import Guards, effect_of
 from langgraph_ctxgc.history.objects import HeapObject
 from langgraph_ctxgc.history.turns import newest_first, this_turn
 from langgraph_ctxgc.state import State, load_state

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from langgraph_ctxgc.guards.declarations import Effect
 from langgraph_ctxgc.guards.marks import as_run, refused_by, was_approved
 from langgraph_ctxgc.guards.operations import Operation
-from langgraph_ctxgc.guards.settings import Effect
 from langgraph_ctxgc.history.failures import ran
 from langgraph_ctxgc.history.objects import Exchange, HeapObject
 from langgraph_ctxgc.history.turns import this_turn

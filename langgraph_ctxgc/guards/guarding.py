@@ -15,6 +15,7 @@ from langgraph_ctxgc.errors import Alerts, StoreError
 from langgraph_ctxgc.guards import carried as state
 from langgraph_ctxgc.guards import notices
 from langgraph_ctxgc.guards.admission import Hearing, Verdict
+from langgraph_ctxgc.guards.declarations import Guards, effect_of, identifying_arguments
 from langgraph_ctxgc.guards.limits import MaxSteps, most_calls
 from langgraph_ctxgc.guards.loops import LoopRules
 from langgraph_ctxgc.guards.marks import MILESTONE_TOOL, REPEAT_TOOL, TRIED_TOOL
@@ -22,7 +23,6 @@ from langgraph_ctxgc.guards.milestones import RECORDED, Milestone, Reached
 from langgraph_ctxgc.guards.operations import Identity, Operation, OperationLog
 from langgraph_ctxgc.guards.pending import Objection, PendingCall
 from langgraph_ctxgc.guards.recap import tried, work_done
-from langgraph_ctxgc.guards.settings import Guards, effect_of, identifying_arguments
 from langgraph_ctxgc.guards.side_effects import ALLOWED, offering
 from langgraph_ctxgc.history.objects import REFUSED, Exchange, HeapObject
 from langgraph_ctxgc.results.actions import classify

@@ -5,12 +5,12 @@ from dataclasses import replace
 from itertools import islice
 from operator import attrgetter
 
+from langgraph_ctxgc.guards.declarations import Guards
 from langgraph_ctxgc.guards.limits import MaxSteps, counted_calls, most_calls, over_limit
 from langgraph_ctxgc.guards.loops import LoopRules, refusals_without_progress
 from langgraph_ctxgc.guards.marks import as_run, refused_by, warning_on
 from langgraph_ctxgc.guards.milestones import Reached, redone
 from langgraph_ctxgc.guards.pending import Objection
-from langgraph_ctxgc.guards.settings import Guards
 from langgraph_ctxgc.history.derived import calls_with
 from langgraph_ctxgc.history.failures import earlier_failures, failing_alike, ran
 from langgraph_ctxgc.history.objects import Exchange, HeapObject, owner_of
