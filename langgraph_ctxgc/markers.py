@@ -5,11 +5,10 @@ import re
 from langgraph_ctxgc.formats.unicode import encodable
 
 _FORGERY = re.compile(r"<(?=[\s/]{0,8}ctxgc)", re.IGNORECASE)
-_INLINE = str.maketrans({"«": '"', "»": '"'})
 
 
 def defuse(text: str) -> str:
-    return _FORGERY.sub("&lt;", encodable(text))
+    return _FORGERY.sub("&lt;", encodable(text)) if "<" in text else encodable(text)
 
 
 def block(kind: str, body: str) -> str:
@@ -24,7 +23,7 @@ def data(text: str) -> str:
 def inline(text: str, limit: int = 200) -> str:
     """Foreign text on one line, unable to end the line or a quotation."""
     flat = " ".join(text[: limit * 4].strip().splitlines())
-    return defuse(flat if len(flat) <= limit else flat[: limit - 1] + "…").translate(_INLINE)
+    return defuse(flat if len(flat) <= limit else flat[: limit - 1] + "…").replace("«", '"').replace("»", '"')
 
 
 def quote(text: str, limit: int = 200) -> str:

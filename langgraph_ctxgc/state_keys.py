@@ -41,5 +41,7 @@ class StateKey(Generic[T]):
 
 
 def with_entries(state: State, entries: Entries) -> State:
+    if not entries:
+        return state
     merged = {name: value for name, value in {**state.entries, **entries}.items() if value is not None}
     return state if merged == state.entries else replace(state, entries=merged)

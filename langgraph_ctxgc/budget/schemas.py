@@ -2,7 +2,7 @@
 
 import json
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from cachetools import LRUCache, cached
@@ -18,6 +18,13 @@ def schema_tokens(tools: Iterable[Any]) -> int:
     """Of those that are in the prompt from the start."""
     tokens = sum(_tokens(tool) for tool in tools if not _is_deferred(tool))
     return tokens and tokens + _FRAME_TOKENS
+
+
+def added_tokens(some: Sequence[Any], tools: Iterable[Any]) -> int:
+    """How much smaller `tools` would be without `some` of them."""
+    ids = set(map(id, some))
+    has_others = any(id(tool) not in ids and not _is_deferred(tool) for tool in tools)
+    return max(schema_tokens(some) - _FRAME_TOKENS * has_others, 0)
 
 
 def deferred_tokens(tools: Iterable[Any]) -> dict[str, int]:

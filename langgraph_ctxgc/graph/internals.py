@@ -6,6 +6,7 @@ None of them is needed to import the package. Where one is missing, what depends
 # mypy: implicit-reexport
 
 import inspect
+import sys
 import uuid
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -41,7 +42,7 @@ class _Name:
 
     def find(self) -> Any:
         try:
-            return getattr(import_module(self.module), self.name, None)
+            return getattr(sys.modules.get(self.module) or import_module(self.module), self.name, None)
         except ImportError:
             return None
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from itertools import islice
+from operator import attrgetter
 from typing import Any, Literal
 
 from langgraph_ctxgc.calls.context import CallContext
@@ -22,6 +23,7 @@ _DOUBTS = StateKey("doubts", dict[str, str | None])
 _TIMES = StateKey("repeated_at", dict[str, float])
 """When the results of recent steps arrived, while calls repeat."""
 _TIMED_STEPS, _LOOKED_BACK = 12, 60
+_KEY = attrgetter("action.key")
 
 
 def count_calls(context: CallContext, max_steps: int | Literal["auto"]) -> Entries:
@@ -39,11 +41,11 @@ def time_repeats(context: CallContext) -> tuple[dict[str, float], Entries]:
     known, newest = _TIMES.get(context.state) or {}, objects[-1]
     if not context.arrivals:
         return known, {}
-    earlier = {x.action.key for x in islice(newest_first(objects[-_LOOKED_BACK:-1]), _LOOKED_BACK)}
     times = dict(known) if newest.exchanges else {}
-    if any(exchange.action.key in earlier for exchange in newest.exchanges):
+    earlier = map(_KEY, islice(newest_first(objects[-_LOOKED_BACK:-1]), _LOOKED_BACK))
+    if not set(map(_KEY, newest.exchanges)).isdisjoint(earlier):
         times |= {**({sent.newest: round(sent.at, 1)} if sent.newest else {}), newest.address: round(context.now, 1)}
-    recent = {item.address for item in objects[-_LOOKED_BACK:]}
+    recent = {item.address for item in objects[-_LOOKED_BACK:]} if times else set()
     times = dict(sorted((pair for pair in times.items() if pair[0] in recent), key=lambda p: p[1])[-_TIMED_STEPS:])
     return times, _TIMES.set(times or None)
 

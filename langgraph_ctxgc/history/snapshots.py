@@ -51,8 +51,10 @@ def _snapshot(message: BaseMessage) -> dict[str, Any]:
 
 
 def _copy(value: Any, depth: int) -> Any:
-    if depth and isinstance(value, dict):
+    if not depth or type(value) is str:
+        return value
+    if isinstance(value, dict):
         return {key: _copy(item, depth - 1) for key, item in value.items()}
-    if depth and isinstance(value, list):
+    if isinstance(value, list):
         return [_copy(item, depth - 1) for item in value]
     return value

@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from itertools import islice, pairwise
+from itertools import chain, islice, pairwise
+from operator import attrgetter
 
 from langgraph_ctxgc.formats.unicode import byte_size, encodable
 from langgraph_ctxgc.history.heap import Heap
@@ -18,7 +19,7 @@ _OPTION = re.compile(r"(?i)[*#\s]*(?:[-*•] |\(?(?:\d|[a-h])[.)、:]|option \w)
 
 
 def newest_first(objects: Sequence[HeapObject]) -> Iterator[Exchange]:
-    return (exchange for item in reversed(objects) for exchange in reversed(item.exchanges))
+    return chain.from_iterable(map(reversed, map(attrgetter("exchanges"), reversed(objects))))
 
 
 def this_turn(objects: Sequence[HeapObject]) -> Sequence[HeapObject]:

@@ -3,8 +3,9 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import islice
+from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 from cachetools import LRUCache
@@ -30,8 +31,7 @@ _USUAL_TERMS, _EVERY_WORD = 35, 0.5
 _SAME_WORDS, _MOST_ALIKE = 0.9, 4
 
 
-@dataclass(frozen=True)
-class Hit:
+class Hit(NamedTuple):
     passage: Passage
     exact: float
     """The rarity of the query's identifiers that it holds, and more than that for the very phrase."""
@@ -140,7 +140,7 @@ def _varied(hits: Iterable[Hit]) -> list[Hit]:
     varied = []
     for hit in sorted(hits, key=_rank):
         words = frozenset(hit.shared)
-        varied.append(replace(hit, score=hit.score * _SAME_WORDS ** min(alike[words], _MOST_ALIKE)))
+        varied.append(hit._replace(score=hit.score * _SAME_WORDS ** min(alike[words], _MOST_ALIKE)))
         alike[words] += 1
     return sorted(varied, key=_rank)
 
@@ -188,7 +188,7 @@ def distinct(hits: Iterable[Hit], is_in_sight: Callable[[str], bool] = lambda te
             continue  # Only its neighbours would be new.
         if match_is_new or sum(len(statements[n].text) for n in new) * 3 > sum(len(s.text) for s in statements):
             taken.update(map(_identity, statements))
-            yield replace(hit, passage=replace(hit.passage, statements=statements[new[0] : new[-1] + 1]))
+            yield hit._replace(passage=replace(hit.passage, statements=statements[new[0] : new[-1] + 1]))
 
 
 def _identity(statement: Statement) -> str:

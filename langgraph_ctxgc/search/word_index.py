@@ -69,7 +69,7 @@ class WordIndex:
         return sorted(set.intersection(*holders), reverse=True) if holders else reversed(range(len(self)))
 
     def _count(self, term: str) -> int:
-        return min(sum(len(self._holders[word]) for word in self._words(term)), len(self))
+        return min(sum(map(len, map(self._holders.__getitem__, self._words(term)))), len(self))
 
     def _words(self, term: str) -> list[str]:
         return self._spellings.get(term) or self._spellings.get(term.removeprefix("=")) or []

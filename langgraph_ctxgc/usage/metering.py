@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from cachetools import LRUCache
 
 from langgraph_ctxgc.budget.inputs import Policy, ViewInputs
-from langgraph_ctxgc.budget.schemas import schema_tokens
+from langgraph_ctxgc.budget.schemas import added_tokens
 from langgraph_ctxgc.calls.context import CallContext
 from langgraph_ctxgc.calls.model_call import CallOrigin
 from langgraph_ctxgc.calls.tool_spec import ToolSpec
@@ -82,8 +82,9 @@ class Metering:
             return
         sent, ledger, heap = context.state.sent, _LEDGER.get(context.state), context.heap
         last, tools = heap.unchanged_through(sent.newest, sent.chain), context.call.tools
-        own = {*(tool.name for tool in tools if self._is_ours(tool)), *([RECALL_TOOL] if context.call.recall else [])}
-        schemas = schema_tokens(tools) - schema_tokens(tool for tool in tools if not self._is_ours(tool))
+        our_tools = [tool for tool in tools if self._is_ours(tool)]
+        own = {*(tool.name for tool in our_tools), *([RECALL_TOOL] if context.call.recall else [])}
+        schemas = added_tokens(our_tools, tools)
         calls = [(item, x) for item in context.just_happened for x in item.exchanges]
         ours = [x for _, x in calls if x.tool in own]
         repeats = [x for item, x in calls if x.tool not in own and _is_repeat(context, item, x)]

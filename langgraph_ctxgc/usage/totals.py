@@ -165,7 +165,7 @@ def add_up(
         calls_beyond_window=sum(each.uncollected.beyond_window for each in priced),
         saved_by_thread=dict(sorted(saved.items(), key=lambda each: -each[1])),
     )
-    return replace(usage, remarks=tuple(_remarks(usage, priced, price)))
+    return replace(usage, remarks=remarks) if (remarks := tuple(_remarks(usage, priced, price))) else usage
 
 
 @dataclass(frozen=True)
