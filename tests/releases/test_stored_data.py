@@ -35,8 +35,9 @@ def test_a_recorded_thread_is_whole_and_goes_on(recording, tmp_path):
                 "Permission denied",
             ):
                 assert kept in text(model.requests[0])
-            # This release words the digest differently, which breaks the cache once.
-            assert thread.events("commit")[-1].reason == "history changed" and breaks(model.requests) == []
+            # Releases before 0.3.0 worded the digest differently, which breaks the cache once.
+            rewritten = any(commit.reason == "history changed" for commit in thread.events("commit"))
+            assert rewritten == (recording.name < "0.3") and breaks(model.requests) == []
 
 
 @pytest.mark.parametrize("recording", sorted(FOLDER.glob("*.db.gz"))[1:], ids=lambda path: path.name)
