@@ -37,6 +37,7 @@ def test_reading_and_dry_runs_leave_the_store_as_it_was(store, capsys):
     assert dump(store) == before
 
 
+@pytest.mark.parametrize("store", [FOLDER / "0.1.0.db.gz", FOLDER / "0.2.0.db.gz"], indirect=True, ids=["0.1", "0.2"])
 def test_inspect_changes_a_store_only_once_it_is_migrated(store, capsys):
     before = dump(store)
     for change in ("rollback one", "prune one", "facts rollback 0", "facts import facts.yaml"):
