@@ -44,9 +44,7 @@ def record(path):
             gc.thread(THREAD).set_milestone(Milestone(done=["Schema migrated"]))
             agent.invoke(say("Release it."), THREAD)
             saver.search(THREAD, "part0")  # builds the archive's index
-        steps = iter(reads(9))
-        script = [lambda request: NOTE if request[-1].text.startswith("<ctxgc-handoff") else next(steps, "Done.")] * 20
-        gc, agent = open_agent(saver, Scripted(script=script), handoff=True)
+        gc, agent = open_agent(saver, Scripted(script=reads(9), note=NOTE))
         with gc:
             agent.invoke(say("Read the parts."), NOTED)
 
