@@ -10,8 +10,8 @@ from langgraph_ctxgc.replay.score import Score
 COLUMNS = ("cost", "vs none", "bill", "tokens", "largest", "breaks", "over", "names", "lines")
 LIVE_AGENTS = (
     "A recorded agent never reacts to what it lost. A live one fetches it again, which costs calls that these figures "
-    "lack. In our live test of five data tasks, one run each with a stand-in for the model, the agent made 29 model "
-    "calls, as many as with the whole history. The collector's bill was 51% of the whole history's."
+    "lack. In our live test of five data tasks, one run each with a stand-in for the model, the agent made 31 model "
+    "calls, against 29 with the whole history. The collector's bill was 53% of the whole history's."
 )
 KEY = (
     "bill: the prompts, summaries and notes, priced under the cache. "
