@@ -39,7 +39,13 @@ def opened(location: str, *, writes: bool = False, migrates: bool = False, creat
                     "An older release wrote this store, and migrating it would lock out that release's workers. "
                     "Use that release's ctxgc, or start your application on this release first."
                 )
-            location = str(stack.enter_context(temporary_copy(Path(location).expanduser())))
+            try:
+                location = str(stack.enter_context(temporary_copy(Path(location).expanduser())))
+            except sqlite3.Error as error:
+                raise InputError(
+                    f"An older release's store is read from a copy, which failed: {error}. "
+                    "Point TMPDIR at a folder with room for it."
+                ) from error
         saver = GCSaver(location, serde=serde) if "checkpoints" in tables else None
         store = saver.store if saver else Store(open_database(location), packer_for(serde))
         database = Opened(store, saver)

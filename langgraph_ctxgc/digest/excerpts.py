@@ -193,10 +193,14 @@ def _best_first(cues: dict[Exchange, frozenset[str]]) -> Iterator[Excerpt]:
         yield passage
 
 
-@derived
 def _passages_of(exchange: Exchange) -> list[Excerpt]:
+    return [Excerpt(exchange, *fields) for fields in _fields_of_passages(exchange)]
+
+
+@derived
+def _fields_of_passages(exchange: Exchange) -> list[tuple[str, int, str, bool]]:
     return [
-        Excerpt(exchange, origin, place, text, place == len(parts) - 1)
+        (origin, place, text, place == len(parts) - 1)
         for origin, whole in _texts(exchange)
         for parts in [list(_cut(whole))]
         for place, text in enumerate(parts)

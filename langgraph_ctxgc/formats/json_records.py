@@ -111,7 +111,7 @@ class JsonNode:
 
 def parse_records(text: str, file: str) -> list[JsonNode]:
     """Read one JSON document, or many in a row as in JSON Lines."""
-    text = text.rstrip()
+    text = text.rstrip().removesuffix("```").rstrip()
     position = 0
     records: list[JsonNode] = []
     while (position := _skip(_BETWEEN, text, position)) < len(text):
@@ -173,7 +173,8 @@ def _syntax_error(record: JsonNode, error: json.JSONDecodeError) -> InputError:
     origin = f", in the record that starts on line {start}" if start not in (1, error.lineno) else ""
     return InputError(
         f"{record.file}, line {error.lineno}, column {error.colno}: {cause}{origin}. "
-        "Mend the line: JSON allows no comments, and no comma before a closing bracket."
+        "Mend the line (JSON allows no comments, and no comma before a closing bracket), "
+        "or save the file again as JSON or JSON Lines."
     )
 
 

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta, timezone
+from typing import Any
 
 from dateutil import parser
 
@@ -17,6 +18,13 @@ _REDUNDANT = re.compile(
     r"|(?<=[AP])\.(?=M)|(?<=[AP]\.M)\.|(UTC|GMT|Z) ?(?=[+-]\d)|(?<=[\dM.]) ?(UTC|Z)$"
 )
 _DOTTED = re.compile(r"\d\d?\. ?\d\d?\. ?\d{4}")  # With dots, the day comes first.
+
+
+class _Months(parser.parserinfo):
+    MONTHS: list[Any] = [tuple(name[:end] for end in range(3, 10)) for *_, name in parser.parserinfo.MONTHS]  # noqa: RUF012
+
+
+_PARSER = parser.parser(_Months())  # It takes any abbreviation of three letters or more.
 
 
 def parse_time(value: object) -> float:
@@ -52,8 +60,8 @@ def _from_text(text: str) -> datetime:
             return datetime.fromisoformat(text)
     text = _REDUNDANT.sub("", text)
     # dateutil fills in what is missing and picks an order. Two readings that differ show where it did.
-    one = parser.parse(text, default=datetime(2000, 1, 1), dayfirst=bool(_DOTTED.match(text)), tzinfos=_zone)
-    other = parser.parse(text, default=datetime(2004, 3, 3), dayfirst=not text[:4].isdigit(), tzinfos=_zone)
+    one = _PARSER.parse(text, default=datetime(2000, 1, 1), dayfirst=bool(_DOTTED.match(text)), tzinfos=_zone)
+    other = _PARSER.parse(text, default=datetime(2004, 3, 3), dayfirst=not text[:4].isdigit(), tzinfos=_zone)
     if f"{one.year:04}" not in text:
         raise InputError("has no four-digit year")
     if one != other:

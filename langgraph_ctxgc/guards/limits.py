@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from itertools import takewhile
 from typing import Literal
+from weakref import WeakKeyDictionary
 
 from langgraph_ctxgc.formats.values import as_json
 from langgraph_ctxgc.guards.loops import media_in
@@ -28,6 +28,8 @@ _PASSING_TIME = re.compile(
     | (?:request|trace|correlation)[ _-]?id\W{{1,4}}[\w-]++"""
 )
 
+_verdicts: WeakKeyDictionary[Exchange, bool] = WeakKeyDictionary()
+
 
 def most_calls(max_steps: int | Literal["auto"]) -> int:
     """Of those that `counted_calls` counts."""
@@ -50,8 +52,11 @@ def counted_calls(
 
 
 def _is_nothing_new(call: Exchange, turn: Sequence[HeapObject]) -> bool:
-    earlier = takewhile(lambda other: other is not call, calls_with(_call, _call(call), turn))
-    return any(call.failure or _result(other) == _result(call) for other in earlier)
+    if (known := _verdicts.get(call)) is None:  # What precedes a call never changes.
+        alike = calls_with(_call, _call(call), turn)
+        earlier = reversed(alike[: alike.index(call)])
+        known = _verdicts[call] = any(call.failure or _result(other) == _result(call) for other in earlier)
+    return known
 
 
 def over_limit(max_steps: MaxSteps) -> Objection:

@@ -49,10 +49,13 @@ def mark_edited(result: ToolMessage, call: ToolCall) -> None:
     result.response_metadata[_EDITED] = {"name": call["name"], "args": call["args"]}
 
 
-@derived
 def as_run(exchange: Exchange) -> Exchange:
     """The exchange with the call that really ran, where a person edited the one that the history shows."""
+    return _as_edited(exchange) or exchange
+
+
+@derived
+def _as_edited(exchange: Exchange) -> Exchange | None:
     if exchange.message is None or not (edit := exchange.message.response_metadata.get(_EDITED)):
-        return exchange
-    call = ToolCall(name=edit["name"], args=edit["args"], id=exchange.call["id"])
-    return replace(exchange, call=call)
+        return None
+    return replace(exchange, call=ToolCall(name=edit["name"], args=edit["args"], id=exchange.call["id"]))

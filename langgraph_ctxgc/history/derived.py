@@ -5,6 +5,7 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from functools import wraps
 from typing import TypeVar
+from weakref import ref
 
 from langgraph_ctxgc.history.objects import Exchange, HeapObject
 
@@ -14,7 +15,7 @@ Key = Callable[[Exchange], Hashable]
 
 
 def derived(function: Callable[[Owner], T]) -> Callable[[Owner], T]:
-    """`cached_property` for a function outside the class."""
+    """`cached_property` for a function outside the class. The value must not hold its owner, or both outlive use."""
     name = f"{function.__module__}.{function.__name__}"
 
     @wraps(function)
@@ -29,7 +30,7 @@ def derived(function: Callable[[Owner], T]) -> Callable[[Owner], T]:
 
 @dataclass
 class _Index:
-    objects: list[HeapObject] = field(default_factory=list)
+    objects: list[ref[HeapObject]] = field(default_factory=list)
     calls: defaultdict[Hashable, list[tuple[int, Exchange]]] = field(default_factory=lambda: defaultdict(list))
 
 
@@ -43,10 +44,10 @@ def calls_with(key: Key, value: Hashable, objects: Sequence[HeapObject]) -> list
     indexes = _indexes_from(objects[0])
     index = indexes.pop(key, None) or _Index()  # While it is out, no other thread can use it.
     last = len(objects) - 1
-    if (shared := min(len(index.objects), last)) and objects[shared - 1] is not index.objects[shared - 1]:
+    if (shared := min(len(index.objects), last)) and objects[shared - 1] is not index.objects[shared - 1]():
         index = _Index()
     for item in objects[len(index.objects) : last]:
-        index.objects.append(item)
+        index.objects.append(ref(item))
         for exchange in item.exchanges:
             index.calls[key(exchange)].append((item.index, exchange))
     found = [exchange for place, exchange in index.calls.get(value, ()) if place < objects[last].index]

@@ -31,6 +31,7 @@ MOMENT = datetime(2025, 1, 31, 14, 30, tzinfo=UTC).timestamp()
         "1/31/2025, 2:30:00 PM",
         "31.01.2025 14:30",
         "31 Jan 2025 14:30",
+        "31 Janu. 2025 14:30",
         "31 January 2025T14:30",
         "January 31st, 2025 at 2:30 p.m.",
         "Fri, 31 Jan 2025 14:30:00 GMT",

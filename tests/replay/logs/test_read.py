@@ -88,9 +88,10 @@ def test_a_file_may_hold_many_conversations(load):
     assert [(c.name[-5:], c.format) for c in found] == [("log#1", "OpenAI"), ("log#2", "OpenHands")]
 
 
-def test_a_cut_off_last_line_is_a_warning(load):
-    with pytest.warns(ContextGCWarning, match="log, line 5: the last line is cut off"):
-        [conversation] = load(s.as_lines(s.OPENAI)[:-20])
+@pytest.mark.parametrize("frame", ["{}", "```json\n{}\n```\n"], ids=["bare", "fenced"])
+def test_a_cut_off_last_line_is_a_warning(load, frame):
+    with pytest.warns(ContextGCWarning, match="log, line [56]: the last line is cut off"):
+        [conversation] = load(frame.format(s.as_lines(s.OPENAI)[:-20]))
     assert len(conversation.messages) == 4
 
 
@@ -153,7 +154,7 @@ def test_attachments_become_a_word(load):
         ("\n" + "[" * 1_000_000, "line 2: .* limit of 100"),
         ('[{"role": "user"},\n]', "line 2, .* no comma before a closing bracket"),
         (s.as_lines(s.OPENAI)[:-2] + ",}", "line 5, .* no comma"),
-        ("// exported today\n[]", "line 1, .* no comments"),
+        ("// exported today\n[]", "line 1, .* no comments.* save the file again as JSON"),
         ("9" * 5000, "line 1: a number has thousands of digits"),
     ],
     ids=lambda value: str(value)[:24],
