@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import filterfalse, groupby
+from itertools import groupby
 
 from langgraph_ctxgc.digest.log import SHORT_RESULT, Part, whole_result
 from langgraph_ctxgc.formats.values import labelled_strings
@@ -41,8 +41,8 @@ class Excerpt:
     is_last: bool
 
     @cached_property
-    def terms(self) -> tuple[str, ...]:
-        return tuple(set(terms(self.text)))
+    def terms(self) -> frozenset[str]:
+        return frozenset(terms(self.text))
 
 
 class Excerpts:
@@ -176,8 +176,8 @@ def _best_first(cues: dict[Exchange, frozenset[str]]) -> Iterator[Excerpt]:
 
     def worth(passage: Excerpt) -> float:
         cue = cues[passage.exchange]
-        asked = math.fsum(map(rarity.__getitem__, cue.intersection(passage.terms)))
-        news = math.fsum(map(rarity.__getitem__, filterfalse(cue.__contains__, passage.terms)))
+        asked = math.fsum(map(rarity.__getitem__, passage.terms & cue))
+        news = math.fsum(map(rarity.__getitem__, passage.terms - cue))
         return math.sqrt((_UNASKED + asked) * news / (taken[passage.exchange] + 2)) / (len(passage.text) + _PASSAGE)
 
     queue = [(-worth(passage), -number) for number, passage in enumerate(passages)]

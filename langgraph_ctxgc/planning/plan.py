@@ -67,7 +67,7 @@ class Planner:
         spare = max(before.inputs.limit - fixed_tokens(before), 1)
         starts = starts_of_instructions(self.inputs, before.shown) if holding else []
         edits = (*before.state.edits, *starts)
-        self.held = held_results(self.inputs, before.shown, spare, edits) if holding else Held([], 0, [])
+        self.held = held_results(self.inputs, before.shown, spare, edits) if holding else Held([], 0)
         self.room = (free_room(before) if room is None else room) * (spare - self.held.tokens) // spare
         self.accepted: dict[str, Edit] = {}
         self.deferred: dict[str, Edit] = {}

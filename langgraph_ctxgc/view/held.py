@@ -27,8 +27,6 @@ _SCREENSHOTS, _SCREENSHOT_STEPS, _SCREENSHOT_SHARE = 3, 12, 0.25
 class Held(NamedTuple):
     exchanges: list[Exchange]
     tokens: int
-    let_go: list[Exchange]
-    """Those that `Collection.keep` names, but that no longer fit."""
 
 
 def held_results(inputs: ViewInputs, shown: Sequence[HeapObject], spare: int, edits: Sequence[Edit]) -> Held:
@@ -64,7 +62,7 @@ def held_results(inputs: ViewInputs, shown: Sequence[HeapObject], spare: int, ed
     hold(guidance, int(inputs.room * inputs.policy.layers.instructions))
     hold(images[:_SCREENSHOTS], int(inputs.room * _SCREENSHOT_SHARE))
     hold(wanted, room, gaps=False)
-    return Held(list(held), sum(held.values()), [x for x in wanted if x not in held])
+    return Held(list(held), sum(held.values()))
 
 
 def starts_of_instructions(inputs: ViewInputs, shown: Sequence[HeapObject]) -> list[Edit]:
